@@ -36,7 +36,7 @@ class IssueWorkflowState(Struct, frozen=True):
     column: Column
 
 
-class IssueLabels(Struct, frozen=True, omit_defaults=True):
+class ObservedIssueLabels(Struct, frozen=True, omit_defaults=True):
     """An issue's labels, and whether they include the blocking label and the QA label."""
 
     names: tuple[str, ...] = ()
@@ -75,7 +75,7 @@ class IssueSeen(IssueEvent, frozen=True, kw_only=True, tag="linear.seen"):
 
     details: IssueDetails
     state: IssueWorkflowState
-    labels: IssueLabels
+    labels: ObservedIssueLabels
     assignee: IssueAssignee
     comments: tuple[IssueComment, ...] = ()
 
@@ -96,7 +96,7 @@ class IssueStateChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.state
 class IssueLabelsChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.labels_changed"):
     """A change of an issue's labels."""
 
-    labels: IssueLabels
+    labels: ObservedIssueLabels
 
 
 class IssueAssigneeChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.assignee_changed"):

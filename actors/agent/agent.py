@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import structlog
 
 from fleetlog.actors.agent.approval_gate import ApprovalGate
-from fleetlog.actors.agent.run import Run, RunConclusion
+from fleetlog.actors.agent.run import RunConclusion, RunExecutor
 from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.actors.agent.runners.protocol import Runner
 from fleetlog.actors.agent.sidecars.pool import SidecarPool
@@ -64,7 +64,7 @@ class Agent:
         self._scheduler = fold_scheduler_state(consumer.folds)
         self._inbox = consumer.folds.add(Inbox(name))
         self._planner = RunPlanner(self._scheduler, consumer.folds.add(PromptFilesState()), self._inbox)
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, RunExecutor] = {}
         self._woke_at = consumer.now()
 
     @property
@@ -149,7 +149,7 @@ class Agent:
         plan = self._planner.plan(work, workdir, allowance, now)
         inputs = self._head_node.begin_run(self._name, consumer.request(self._planner.start_events(plan), work.seq))
         consumer.folds.apply_appended(inputs.records)
-        run = self._runs[plan.started.run] = Run(inputs.records[0].seq, plan, inputs, self._instance)
+        run = self._runs[plan.started.run] = RunExecutor(inputs.records[0].seq, plan, inputs, self._instance)
         consumer.spawn(partial(self._perform, work, run))
 
     def _admit(self, work: Turn | Job, now: datetime) -> RunAllowance | list[Event]:
@@ -173,7 +173,7 @@ class Agent:
         reason = f"No run may start: {allowance.reason}. Raise that cap, or wait for midnight."
         return [*self._give_up(work, "capped", reason), *cap_alert(scheduler, allowance, self._name, now)]
 
-    def _perform(self, work: Turn | Job, run: Run) -> None:
+    def _perform(self, work: Turn | Job, run: RunExecutor) -> None:
         """Perform a run in its own thread, and record its end."""
         name = run.plan.started.run
         zone = ZoneInfo(self._scheduler.settings.timezone)

@@ -66,7 +66,7 @@ class RunConclusion(Struct, frozen=True):
     delivered: WorkDeliveryAttempted | None = None
 
 
-class Run(Struct):
+class RunExecutor(Struct):
     """One run in progress: it prepares the folder, calls the runner, and delivers the work."""
 
     seq: int  # of its start

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fleetlog.actors.gateway.api import ENDPOINTS
 from fleetlog.actors.gateway.chat import post_chat
 from fleetlog.actors.gateway.events import stream_events
-from fleetlog.actors.gateway.executor import OperationExecutor
+from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.gateway.messages import post_message
 from fleetlog.actors.gateway.middleware import AccessMiddleware, error_response
 from fleetlog.actors.gateway.oauth import OAuthServer
@@ -36,7 +36,7 @@ class _McpEndpoint:
     The SDK takes a second to load, and much memory.
     """
 
-    def __init__(self, executor: OperationExecutor, *, is_needed: bool) -> None:
+    def __init__(self, executor: GatewayOperationRunner, *, is_needed: bool) -> None:
         self._executor = executor
         self._handle = self._load() if is_needed else None
 
@@ -51,7 +51,7 @@ class _McpEndpoint:
 
 
 def application(caller: Caller) -> Starlette:
-    executor = OperationExecutor(caller)
+    executor = GatewayOperationRunner(caller)
     uses_mcp = any(traits_of(agent_settings.runner).uses_mcp for agent_settings in caller.settings.agents.values())
     mcp = _McpEndpoint(executor, is_needed=uses_mcp)
     routes = [
@@ -74,7 +74,7 @@ def application(caller: Caller) -> Starlette:
     return Starlette(routes=routes, middleware=[Middleware(AccessMiddleware, executor)], exception_handlers=handlers)
 
 
-async def _call(executor: OperationExecutor, call: ToolOrRoute, request: Request) -> Response:
+async def _call(executor: GatewayOperationRunner, call: ToolOrRoute, request: Request) -> Response:
     given = await decode_body(request, dict[str, object], "the arguments") if await request.body() else {}
 
     def answer() -> object:
@@ -87,7 +87,7 @@ async def _call(executor: OperationExecutor, call: ToolOrRoute, request: Request
     return Response(encode(result), media_type="application/json", headers={"cache-control": "no-store"})
 
 
-def _metrics(executor: OperationExecutor, request: Request) -> Response:
+def _metrics(executor: GatewayOperationRunner, request: Request) -> Response:
     from fleetlog.actors.gateway.metrics import render_metrics
 
     with request.state.principal.as_caller(executor.instance) as caller:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.executor import OperationExecutor
+from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.gateway.streams import decode_body, event_stream
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message
@@ -38,7 +38,7 @@ class ChatRequestBody(Struct, frozen=True, rename="camel"):
     model: str | None = None
 
 
-async def post_chat(executor: OperationExecutor, request: Request) -> Response:
+async def post_chat(executor: GatewayOperationRunner, request: Request) -> Response:
     body = await decode_body(request, ChatRequestBody, "a message")
 
     def send(caller: Caller) -> tuple[SessionId, int]:

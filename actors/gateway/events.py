@@ -7,7 +7,7 @@ from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.executor import OperationExecutor
+from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.endpoints import BadArguments
 from fleetlog.actors.operations.log_reading import event_types, record_as_dict
@@ -17,7 +17,7 @@ from fleetlog.events.log.protocol import EventFilter
 _POLL_S = 0.1
 
 
-async def stream_events(executor: OperationExecutor, request: Request) -> Response:
+async def stream_events(executor: GatewayOperationRunner, request: Request) -> Response:
     query = request.query_params
     after = request.headers.get("last-event-id") or query.get("after")
     if after and not (after.isdecimal() and len(after) < 18):

@@ -11,7 +11,7 @@ from fleetlog.actors.operations.caller import Caller
 T = TypeVar("T")
 
 
-class OperationExecutor:
+class GatewayOperationRunner:
     """The gateway's own caller, with a lock so that one operation uses it at a time."""
 
     def __init__(self, caller: Caller) -> None:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.executor import OperationExecutor
+from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.gateway.streams import decode_body
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import options_for_channel, send_message
@@ -46,7 +46,7 @@ class MessageResponse(Struct, kw_only=True):
     notice: str | None = None  # says that a secret in the message was masked
 
 
-async def post_message(executor: OperationExecutor, request: Request) -> Response:
+async def post_message(executor: GatewayOperationRunner, request: Request) -> Response:
     body = await decode_body(request, MessageRequest, "a channel and a message")
 
     def send(caller: Caller) -> tuple[SendOptions, int]:

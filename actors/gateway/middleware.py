@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fleetlog.actors.gateway.credentials import identify
-from fleetlog.actors.gateway.executor import OperationExecutor
+from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.settings import ClusterSettings, HttpSettings
@@ -56,7 +56,7 @@ def base_url(request: Request, http: HttpSettings) -> str:
 class AccessMiddleware:
     """The ASGI middleware that refuses a request, or passes it on with its credential in `request.state`."""
 
-    def __init__(self, app: ASGIApp, executor: OperationExecutor) -> None:
+    def __init__(self, app: ASGIApp, executor: GatewayOperationRunner) -> None:
         self._app = app
         self._executor = executor
 

@@ -20,7 +20,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from fleetlog.actors.gateway.executor import OperationExecutor
+from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.gateway.middleware import log_denial
 from fleetlog.actors.instance.run_tokens import digest
 from fleetlog.actors.operations.access.clients import OAuthClientsUnreadable, clients_of
@@ -68,7 +68,7 @@ class _AuthorizationCode(Struct):
 class OAuthServer:
     """The OAuth routes: discovery, registration, authorization and tokens."""
 
-    def __init__(self, executor: OperationExecutor) -> None:
+    def __init__(self, executor: GatewayOperationRunner) -> None:
         self._executor = executor
         # By the code's digest. A client whose code is lost in a restart asks for another.
         self._grants: dict[str, _AuthorizationCode] = {}

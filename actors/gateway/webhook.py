@@ -6,7 +6,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from fleetlog.actors.gateway.executor import OperationExecutor
+from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.gateway.middleware import error_response, log_denial
 
 SECRET = "FLEETLOG_LINEAR_WEBHOOK_SECRET"
@@ -17,7 +17,7 @@ class _WebhookPayload(msgspec.Struct, rename="camel"):
     webhook_timestamp: float
 
 
-async def linear_webhook(executor: OperationExecutor, request: Request) -> Response:
+async def linear_webhook(executor: GatewayOperationRunner, request: Request) -> Response:
     body = await request.body()
     signature = request.headers.get("linear-signature", "").encode(errors="replace")
     secret, now = await executor(lambda caller: (caller.recorder.secret(SECRET), caller.now()))

@@ -30,7 +30,7 @@ def in_thread(work: Callable[[], None]) -> None:
     Thread(target=work, daemon=True).start()
 
 
-class LiveEventLog(EventLog, Protocol):
+class WaitableEventLog(EventLog, Protocol):
     """A log whose readers can wait for new events."""
 
     def wait(self, selection: EventFilter, timeout_s: float) -> RecordPage: ...
@@ -42,7 +42,7 @@ class EventConsumer:
     Once another incarnation begins under the same name, this one's appends raise `StaleActorError`.
     """
 
-    def __init__(self, name: str, log: LiveEventLog, clock: Clock = utc_now, spawn: Spawn = in_thread) -> None:
+    def __init__(self, name: str, log: WaitableEventLog, clock: Clock = utc_now, spawn: Spawn = in_thread) -> None:
         self.name = name
         self.log = log
         self.now = clock

@@ -12,7 +12,7 @@ from pydantic_ai.messages import ModelResponse
 
 from fleetlog.actors.agent.loop import dialogue
 from fleetlog.actors.agent.loop.delegation import SUBAGENT
-from fleetlog.actors.agent.loop.failures import ModelError, classify_error
+from fleetlog.actors.agent.loop.failures import ModelLoopError, classify_error
 from fleetlog.actors.agent.loop.model_client import ModelClient, connected
 from fleetlog.actors.agent.loop.subagent_tools import allows
 from fleetlog.actors.agent.loop.tool import ToolOutput
@@ -81,8 +81,8 @@ class AgentLoop:
             return RunResult(outcome="ok", reply=reply, usage=self._client.usage, model=self._client.model_name)
         except asyncio.CancelledError:
             assert self._cancel.reason
-            failure = ModelError(*self._cancel.reason)
-        except ModelError as error:
+            failure = ModelLoopError(*self._cancel.reason)
+        except ModelLoopError as error:
             failure = error
         return RunResult(
             outcome=failure.outcome,
@@ -118,7 +118,7 @@ class AgentLoop:
             if pending := state.next_call():
                 await self._call(toolbox, *pending)
             elif state.turns >= max_turns:
-                raise ModelError(
+                raise ModelLoopError(
                     "capped", f"It asked the model {max_turns} times, its limit. Raise `max_turns` to allow more."
                 )
             else:
@@ -155,12 +155,12 @@ class AgentLoop:
                 return ToolOutput(await inner._converse(toolbox))
         except (AgentRunError, UserError) as error:
             return ToolOutput(classify_error(error, endpoint, inner._client.window).error, is_error=True)
-        except ModelError as failure:
+        except ModelLoopError as failure:
             return ToolOutput(failure.error, is_error=True)
 
     def _raise_if_cancelled(self) -> None:
         if self._cancel.reason:
-            raise ModelError(*self._cancel.reason)
+            raise ModelLoopError(*self._cancel.reason)
 
     async def _call(self, toolbox: Toolbox, call: ModelResponsePart, was_cut_off: bool) -> None:
         """Run one tool call and record its result. A call that was cut off, or has masked arguments, is not run."""
@@ -212,7 +212,7 @@ class AgentLoop:
         response = await self._client.ask(dialogue.summary_request(self._request, self._state, self._client.window))
         summary = (response.text or "").strip()
         if _flaw(response, is_blank=not summary):
-            raise ModelError(
+            raise ModelLoopError(
                 "crash", "The model's steps no longer fit, and it wrote no whole summary. Try a larger one."
             )
         self._record(ContextCompacted(run=self._request.run, summary=Text.of(summary), tokens_before=before))
@@ -229,14 +229,14 @@ class AgentLoop:
         self._state.apply(step)
 
 
-def _flaw(response: ModelResponse, *, is_blank: bool) -> ModelError | None:
+def _flaw(response: ModelResponse, *, is_blank: bool) -> ModelLoopError | None:
     """Return the error of an answer that cannot be used, or None."""
     if response.finish_reason == "length":
-        return ModelError(
+        return ModelLoopError(
             "capped", "The answer was cut off at the model's limit. Ask for less, or raise `context_tokens`."
         )
     if response.finish_reason in ("content_filter", "error"):
-        return ModelError("crash", f"The provider ended the answer ({response.finish_reason}). Put it another way.")
+        return ModelLoopError("crash", f"The provider ended the answer ({response.finish_reason}). Put it another way.")
     if is_blank:
-        return ModelError("crash", "The model gave an empty answer. Send the message again.")
+        return ModelLoopError("crash", "The model gave an empty answer. Send the message again.")
     return None

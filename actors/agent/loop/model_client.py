@@ -14,7 +14,7 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from fleetlog.actors.agent.loop.failures import ModelError
+from fleetlog.actors.agent.loop.failures import ModelLoopError
 from fleetlog.actors.agent.runners.program import silence_message
 from fleetlog.actors.host.http_clients import async_http_client
 from fleetlog.actors.instance.providers import ModelEndpoint
@@ -68,9 +68,11 @@ class ModelClient:
                         on_text(("\n\n" if written and isinstance(event, ai.PartStartEvent) else "") + text)
                     written += len(text)
                     if written > _MOST_CHARACTERS:
-                        raise ModelError("crash", "The model wrote more than 8 MiB in one answer. Try another model.")
+                        raise ModelLoopError(
+                            "crash", "The model wrote more than 8 MiB in one answer. Try another model."
+                        )
         except TimeoutError:
-            raise ModelError("timeout", silence_message(self.silence)) from None
+            raise ModelLoopError("timeout", silence_message(self.silence)) from None
         except httpx2.TransportError as error:
             raise ModelConnectionError(self.endpoint.model, str(error) or type(error).__name__) from error
         finally:

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import asdict
 
 from fleetlog.actors.connectors.linear.schema import LinearComment, LinearIssue, LinearWorkflowState
-from fleetlog.events.linear import Column, IssueComment, IssueDetails, IssueLabels, IssueWorkflowState
+from fleetlog.events.linear import Column, IssueComment, IssueDetails, IssueWorkflowState, ObservedIssueLabels
 from fleetlog.events.settings import LinearSettings
 from fleetlog.events.text import Text
 
@@ -25,11 +25,11 @@ def state_of(state: LinearWorkflowState, settings: LinearSettings) -> IssueWorkf
     return IssueWorkflowState(state.name, "cancelled" if state.is_closed else "other")
 
 
-def labels_of(issue: LinearIssue, settings: LinearSettings) -> IssueLabels:
+def labels_of(issue: LinearIssue, settings: LinearSettings) -> ObservedIssueLabels:
     names = tuple(sorted(label.name for label in issue.labels.nodes))
     blocked = any(same_name(name, settings.blocked_label) for name in names)
     qa = any(same_name(name, settings.qa_label) for name in names)
-    return IssueLabels(names, blocked, qa)
+    return ObservedIssueLabels(names, blocked, qa)
 
 
 def details_of(issue: LinearIssue) -> IssueDetails:

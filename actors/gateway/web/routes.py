@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from fleetlog.actors.gateway.executor import OperationExecutor
+from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.gateway.middleware import log_denial
 from fleetlog.actors.gateway.streams import decode_body, event_stream
 from fleetlog.actors.operations.access import browsers
@@ -49,7 +49,7 @@ class SignInBody(Struct, frozen=True):
     code: str
 
 
-def routes(executor: OperationExecutor) -> list[Route]:
+def routes(executor: GatewayOperationRunner) -> list[Route]:
     files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
 
     async def serve(request: Request) -> Response:
@@ -66,7 +66,7 @@ def routes(executor: OperationExecutor) -> list[Route]:
     ]
 
 
-async def _sign_in(executor: OperationExecutor, request: Request) -> Response:
+async def _sign_in(executor: GatewayOperationRunner, request: Request) -> Response:
     """Exchange a link's code for a token.
 
     It is no cookie, which a browser would also send to the host's other ports.
@@ -79,7 +79,7 @@ async def _sign_in(executor: OperationExecutor, request: Request) -> Response:
         raise
 
 
-async def _sign_out(executor: OperationExecutor, request: Request) -> Response:
+async def _sign_out(executor: GatewayOperationRunner, request: Request) -> Response:
     await executor(lambda caller: browsers.sign_out(caller, request.state.token))
     return JSONResponse({})
 

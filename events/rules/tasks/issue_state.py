@@ -11,10 +11,10 @@ from fleetlog.events.linear import (
     IssueAssignee,
     IssueComment,
     IssueDetails,
-    IssueLabels,
     IssueSeen,
     IssueWorkflowState,
     IssueWriteQueued,
+    ObservedIssueLabels,
     PullRequestChanged,
 )
 from fleetlog.events.tasks import Priority, TaskSpec
@@ -42,7 +42,7 @@ class Issue(Struct, omit_defaults=True):
     details: IssueDetails
     state: IssueWorkflowState
     since: datetime  # when it entered that state
-    labels: IssueLabels
+    labels: ObservedIssueLabels
     assignee: IssueAssignee
     agent: str  # the last agent that it was assigned to
     comments: list[IssueComment]
@@ -159,7 +159,7 @@ def queue_order(state: IssueWorkflowState, details: IssueDetails) -> tuple[int, 
     return column, details.priority or 5, details.created
 
 
-def why_not_queued(state: IssueWorkflowState, labels: IssueLabels, details: IssueDetails) -> str | None:
+def why_not_queued(state: IssueWorkflowState, labels: ObservedIssueLabels, details: IssueDetails) -> str | None:
     """Return why an agent's issue is not served, as far as Linear itself shows it, or None."""
     if state.column not in QUEUE_COLUMNS:
         return f"it is in {state.name}"

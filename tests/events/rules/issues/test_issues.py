@@ -1,7 +1,7 @@
 import pytest
 
 from fleetlog.events import linear
-from fleetlog.events.linear import IssueAssignee, IssueComment, IssueDetails, IssueLabels, IssueWorkflowState
+from fleetlog.events.linear import IssueAssignee, IssueComment, IssueDetails, IssueWorkflowState, ObservedIssueLabels
 from fleetlog.events.rules.issues import issue_work, pull_requests
 from fleetlog.events.rules.parsing.checkboxes import open_boxes, tick_box
 from fleetlog.events.rules.parsing.control_words import ReplyControlWord, control_words_in
@@ -25,7 +25,11 @@ class IssueStory(SchedulerStory):
             id=name, identifier=name, team="OPS", priority=priority, created=NOON, blockers=blockers, **texts
         )
         state, assignee = IssueWorkflowState(column, column), IssueAssignee(agent)
-        self(linear.IssueSeen(task=name, details=details, state=state, labels=IssueLabels(**labels), assignee=assignee))
+        self(
+            linear.IssueSeen(
+                task=name, details=details, state=state, labels=ObservedIssueLabels(**labels), assignee=assignee
+            )
+        )
         return name
 
     def move(self, task, column, own=False):
