@@ -87,7 +87,17 @@ def find_marked(marks: Mapping[str, str]) -> list[psutil.Process]:
     """Return the live processes that have these environment variables, apart from this one and its ancestors."""
     me = psutil.Process()
     spared = {me.pid, *(parent.pid for parent in me.parents())}
-    return [found for found in psutil.process_iter() if found.pid not in spared and has_marks(found, marks)]
+    others = (found for found in psutil.process_iter() if found.pid not in spared)
+    return [found for found in others if has_marks(found, marks) or _is_marked_pasta(found, marks)]
+
+
+def _is_marked_pasta(process: psutil.Process, marks: Mapping[str, str]) -> bool:
+    """Whether it is a sandbox's pasta. That hides its environment, so its fleet's mark is in its pid file's path."""
+    with suppress(psutil.Error, OSError):
+        if process.name().startswith(("pasta", "passt")) and process.uids().real == os.getuid():
+            command = " ".join(process.cmdline())
+            return all(f"/tmp/fleetlog-{name}={value}-" in command for name, value in marks.items())
+    return False
 
 
 def end_trees(find: Callable[[], Iterable[psutil.Process]]) -> None:

@@ -94,8 +94,9 @@ class NetworkNamespace:
         options = [*_PLAIN, *_CLOSED, "--runas", f"{os.getuid()}:{os.getgid()}", "--ns-ifname", _DEVICE, *_IPV4]
         options += ["--mac-addr", "02:66:6c:65:65:74", "--interface", template or "lo"]
         options += _IPV6 if template else ["--ipv4-only"]
-        # Under /tmp, where the AppArmor profile of pasta lets it write.
-        with TemporaryDirectory(prefix="fleetlog-", dir="/tmp") as folder, ExitStack() as stack:
+        # Under /tmp, where the AppArmor profile of pasta lets it write. The name lets `find_marked` find this pasta.
+        prefix = f"fleetlog-FLEETLOG_FLEET={os.environ.get('FLEETLOG_FLEET', '')}-"
+        with TemporaryDirectory(prefix=prefix, dir="/tmp") as folder, ExitStack() as stack:
             (ready := Path(folder, "pid")).touch()
             argv = ["/bin/sh", "-c", _WHILE_INPUT_IS_OPEN, "sh", pasta, *options, "--pid", str(ready), str(self.holder)]
             with (errors := Path(folder, "errors")).open("wb") as file:

@@ -8,7 +8,9 @@ import socket
 import subprocess
 import sys
 from base64 import b64encode
+from contextlib import suppress
 from socketserver import StreamRequestHandler
+from uuid import uuid4
 
 import psutil
 import pytest
@@ -17,9 +19,10 @@ from fleetlog.actors.agent.environment.network import NetworkPolicy
 from fleetlog.actors.agent.runners.program import launch_command
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.host.processes import is_alive
+from fleetlog.actors.host.processes import end_marked, is_alive
 from fleetlog.actors.host.sandbox import relays
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
+from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import ReplyNoticeAdded
@@ -111,17 +114,26 @@ def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(bwrap, 
     assert (psutil.Process().children(), of_type(steps, ReplyNoticeAdded)) == ([], [])
 
 
-def test_pasta_ends_when_fleetlog_is_killed(bwrap):
+@pytest.mark.parametrize("killed", ["the owner", "all but pasta"])
+def test_pasta_ends_when_fleetlog_is_killed(bwrap, killed):
     program("pasta")
     script = (
         "from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetworkManager\n"
         "with SandboxNetworkManager(NetworkGrants(is_open=True)) as network:\n"
         "    print(network.access().without_pasta, flush=True); input()"
     )
-    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
+    mark, pipe = {FLEET_MARK: uuid4().hex}, subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", script], stdin=pipe, stdout=pipe, env=os.environ | mark) as owner:
         assert owner.stdout.readline() == b"None\n"
         helpers = psutil.Process(owner.pid).children(recursive=True)
+        if killed == "all but pasta":
+            for each in [each for each in helpers if each.name() == "sh"]:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
         owner.kill()
+    if killed == "all but pasta":
+        end_marked(mark)  # as the next `up` or `down` does
+        assert not any(map(is_alive, helpers))
     while any(map(is_alive, helpers)):
         psutil.wait_procs(helpers, 0.05)
     assert helpers
