@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 from contextlib import closing
+from copy import deepcopy
 from datetime import UTC
 from itertools import count
 
@@ -165,6 +166,7 @@ def test_whatever_telegram_sends_is_taken_or_passed_over_without_a_fault(fleetlo
 
         @fuzz
         @given(updates)
+        @example(deepcopy(telegram.updates[TOKEN][1]))  # a sound message, which the random ones may all fail to be
         def check(raw):
             if isinstance(sent := raw.get("message"), dict) and sent.get("message_id") in range(100, 200):
                 sent["message_id"] = next(numbers)  # or it would be known as a repeat
