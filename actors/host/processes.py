@@ -91,12 +91,17 @@ def find_marked(marks: Mapping[str, str]) -> list[psutil.Process]:
     return [found for found in others if has_marks(found, marks) or _is_marked_pasta(found, marks)]
 
 
+def marked_folder_prefix(mark: str, value: str) -> str:
+    """Return how the name of pasta's folder in /tmp must begin, for `find_marked` to find it by this mark."""
+    return f"fleetlog-{mark}={value}-"
+
+
 def _is_marked_pasta(process: psutil.Process, marks: Mapping[str, str]) -> bool:
     """Whether it is a sandbox's pasta. That hides its environment, so its fleet's mark is in its pid file's path."""
     with suppress(psutil.Error, OSError):
         if process.name().startswith(("pasta", "passt")) and process.uids().real == os.getuid():
             command = " ".join(process.cmdline())
-            return all(f"/tmp/fleetlog-{name}={value}-" in command for name, value in marks.items())
+            return all(f"/tmp/{marked_folder_prefix(name, value)}" in command for name, value in marks.items())
     return False
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fleetlog.actors.host.processes import marked_folder_prefix
 from fleetlog.actors.host.sandbox.addresses import IP, Address, host_ips
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.events.errors import Refused
@@ -94,8 +95,8 @@ class NetworkNamespace:
         options = [*_PLAIN, *_CLOSED, "--runas", f"{os.getuid()}:{os.getgid()}", "--ns-ifname", _DEVICE, *_IPV4]
         options += ["--mac-addr", "02:66:6c:65:65:74", "--interface", template or "lo"]
         options += _IPV6 if template else ["--ipv4-only"]
-        # Under /tmp, where the AppArmor profile of pasta lets it write. The name lets `find_marked` find this pasta.
-        prefix = f"fleetlog-FLEETLOG_FLEET={os.environ.get('FLEETLOG_FLEET', '')}-"
+        # Under /tmp, where the AppArmor profile of pasta lets it write.
+        prefix = marked_folder_prefix("FLEETLOG_FLEET", os.environ.get("FLEETLOG_FLEET", ""))
         with TemporaryDirectory(prefix=prefix, dir="/tmp") as folder, ExitStack() as stack:
             (ready := Path(folder, "pid")).touch()
             argv = ["/bin/sh", "-c", _WHILE_INPUT_IS_OPEN, "sh", pasta, *options, "--pid", str(ready), str(self.holder)]
