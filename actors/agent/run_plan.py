@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.workflow_step import WorkflowTaskContext
-from fleetlog.actors.host.worktrees import Worktree
+from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.project_checks import run_check
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
-from fleetlog.actors.host.checkout import TaskCheckout
 from fleetlog.actors.host.locks import try_lock
-from fleetlog.actors.host.target_branch import TargetBranch
-from fleetlog.actors.host.worktrees import Worktree
+from fleetlog.actors.host.worktrees.checkout import TaskCheckout
+from fleetlog.actors.host.worktrees.target_branch import TargetBranch
+from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.workspaces import target_branch_of, worktree_in
 from fleetlog.actors.operations.workflows.changelog import write_changelog

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from fleetlog.actors.host.git import enclosing_repository
-from fleetlog.actors.host.target_branch import TargetBranch
-from fleetlog.actors.host.worktrees import Worktree
+from fleetlog.actors.host.worktrees.target_branch import TargetBranch
+from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
 from fleetlog.events.rules.tasks.board import Task

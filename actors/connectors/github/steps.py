@@ -7,7 +7,7 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
-from fleetlog.actors.host.worktrees import Worktree
+from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.instance.workspaces import repository_of
 from fleetlog.actors.operations.caller import Caller

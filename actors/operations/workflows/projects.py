@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path
 
 from fleetlog.actors.host.git import current_branch, current_commit, enclosing_repository, has_commit, tip_of
-from fleetlog.actors.host.target_branch import snapshot_commit
+from fleetlog.actors.host.worktrees.target_branch import snapshot_commit
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from fleetlog.actors.host.git import git
-from fleetlog.actors.host.worktrees import Worktree
+from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.events.errors import Refused
 from tests.support.programs import program
 

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 
 import pytest
 
-from fleetlog.actors.host.checkout import TaskCheckout
 from fleetlog.actors.host.project_commands import lint_command
 from fleetlog.actors.host.project_commands import test_command as command_for_tests
-from fleetlog.actors.host.target_branch import TargetBranch
-from fleetlog.actors.host.worktrees import Worktree
+from fleetlog.actors.host.worktrees.checkout import TaskCheckout
+from fleetlog.actors.host.worktrees.target_branch import TargetBranch
+from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.scheduling.schedule import set_paused
 from fleetlog.actors.operations.tasks.drafts import TaskDraft

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.checkout import NOT_WORK
 from fleetlog.actors.host.git import AS_FLEETLOG, delete_branch, git, git_entries, scratch_index, tip_of
+from fleetlog.actors.host.worktrees.checkout import NOT_WORK
 from fleetlog.events.errors import Refused
 
 _NO_LOCKS = {"GIT_OPTIONAL_LOCKS": "0"}  # or `status` would write the operator's index

@@ -1,0 +1,1 @@
+"""Git worktrees for tasks and issues: making them, merging their work, and removing them without loss."""
