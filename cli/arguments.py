@@ -15,6 +15,16 @@ TableFormat = Annotated[Literal["text", "json", "csv"], typer.Option("--format",
 At = Annotated[str | None, typer.Option("--at", metavar="TIME|SEQ", help="As it was then, such as 2h or yesterday.")]
 Project = Annotated[Path, typer.Option(metavar="DIR", exists=True, file_okay=False, help="The workspace.")]
 Limit = Annotated[int | None, typer.Option("--limit", "-n", min=1, max=10**9, help="The most to show.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+
+def must_confirm(action: str, yes: bool) -> None:
+    """Ask on a terminal whether to do something, such as "remove 2 tasks". Elsewhere, refuse it without `--yes`."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise Refused(f"That would {action}. Confirm it with --yes.")
+    typer.confirm(f"{action[0].upper()}{action[1:]}?", abort=True, err=True)
 
 
 def text_or_stdin(argument: str) -> str:

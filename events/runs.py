@@ -8,6 +8,8 @@ from fleetlog.events.event import AgentEvent, Event, run_stream
 from fleetlog.events.settings import Mode, Sandbox
 from fleetlog.events.text import Text
 
+UNDOS = "undos"
+
 Outcome = Literal[
     "ok",
     "login",  # the backend refused the credential
@@ -181,6 +183,14 @@ class WorktreeCheckedOut(RunStepEvent, frozen=True, kw_only=True, tag="run.check
 
     branch: str
     commit: str
+    repository: str | None = None
+    folder: str | None = None  # of the worktree, which holds the run's work directory
+
+
+class RunBriefed(RunStepEvent, frozen=True, kw_only=True, tag="run.briefed"):
+    """The text that preparing the worktree put before the prompt, such as which tests fail already."""
+
+    text: Text
 
 
 class UsageReported(RunStepEvent, frozen=True, kw_only=True, tag="run.usage"):
@@ -190,9 +200,31 @@ class UsageReported(RunStepEvent, frozen=True, kw_only=True, tag="run.usage"):
 
 
 class RunDiffRecorded(RunStepEvent, frozen=True, kw_only=True, tag="run.changed"):
-    """The diff of the files that changed during the run, against the run's commit."""
+    """The difference between the files before the run and after it."""
 
     diff: Text
+    checkout: str | None = None  # the operator's folder that the paths count from, even where a worktree stood for it
+    files: Text | None = None  # their paths, one a line
+
+
+class RunDiffSkipped(RunStepEvent, frozen=True, kw_only=True, tag="run.unrecorded"):
+    """The reason why what a run changed could not be recorded."""
+
+    reason: Text
+
+
+class RunUndone(Event, frozen=True, kw_only=True, tag="undo.applied"):
+    """The reversal of what a run, or an earlier undo, changed in the operator's files."""
+
+    undo: str  # its own id
+    undoes: str
+    run: str  # the run at the start of that chain
+    checkout: str
+    diff: Text
+
+    @property
+    def stream(self) -> str:
+        return UNDOS
 
 
 class RerunFinished(Event, frozen=True, kw_only=True, tag="fork.finished"):

@@ -37,6 +37,13 @@ Label = Annotated[
         description="a node's label in lower case, such as gpu",
     ),
 ]
+CopiedPath = Annotated[
+    str,
+    Meta(
+        pattern=r"^(?![/~])(?!(.*/)?\.(\.|git)(/|$))(?!\.?/*$).",
+        description="a path or a pattern inside the project, such as .env or config/*.local.json",
+    ),
+]
 Command = Annotated[tuple[str, ...], Meta(title="command")]
 
 
@@ -279,6 +286,7 @@ class RepositorySettings(SettingsSection, frozen=True, kw_only=True):
     merge_method: Literal["merge", "squash", "rebase"] = "merge"
     deploys: bool = False  # whether Done waits for a release
     release: bool = False
+    setup: str | None = None  # as in a project's table
 
 
 class GitHubSettings(SettingsSection, frozen=True, kw_only=True):
@@ -342,6 +350,18 @@ class SecretSettings(SettingsSection, frozen=True, kw_only=True):
     plain: tuple[VariableName, ...] = ()  # not secrets, though they look so
 
 
+class ProjectSettings(SettingsSection, frozen=True, kw_only=True):
+    """A `[projects.NAME]` table: how a repository's worktrees are set up and tested, and what needs no review."""
+
+    path: Annotated[str, Meta(pattern=r"\S", description="the repository's folder")]
+    # Each is a line for a shell. None lets the project's files decide, and an empty one runs nothing.
+    setup: str | None = None
+    test: str | None = None
+    copy: tuple[CopiedPath, ...] = ()
+    auto_merge: bool = False
+    auto_push: bool = False
+
+
 class Settings(SettingsSection, frozen=True, kw_only=True):
     """All of fleet.toml."""
 
@@ -366,6 +386,7 @@ class Settings(SettingsSection, frozen=True, kw_only=True):
     secrets: SecretSettings = SecretSettings()
     models: ModelSlotSettings = ModelSlotSettings()
     providers: dict[str, ProviderSettings] = field(default_factory=dict)
+    projects: dict[str, ProjectSettings] = field(default_factory=dict)
     scripts: dict[str, Command] = field(default_factory=dict)
     agents: dict[str, AgentSettings] = field(default_factory=dict)
 

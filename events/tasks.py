@@ -61,6 +61,8 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_tokens: int | None = None
     hops: int = 0  # how many runs lie between it and a person
     role: WorkflowRole | None = None
+    in_place: bool = False  # it works in the operator's checkout, and gets no worktree
+    branch: str | None = None  # that it starts from and is meant for; None for whichever is checked out by then
 
 
 class TaskEvent(Event, frozen=True):

@@ -13,7 +13,7 @@ from fleetlog.events.tasks import BOARD
 from fleetlog.events.text import Text
 
 Kind = Literal["plan", "farm", "file", "subagent"]
-Check = Literal["test", "lint"]
+Check = Literal["setup", "test", "lint"]
 End = Literal["done", "failed", "stopped"]
 
 
@@ -39,6 +39,7 @@ class BranchScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
     files: int = 0
     tests: bool | None = None  # None where they were not run
     lint: bool | None = None
+    failed_before: bool = False  # its tests fail only as they did without it
 
 
 class BranchFarmOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -126,6 +127,7 @@ class PlanStarted(WorkflowEvent, frozen=True, kw_only=True, tag="plan.opened"):
     target: str
     only: tuple[str, ...] = ()
     agent: str | None = None
+    review: bool = False  # each task's work waits for review, and is not merged
 
 
 class PlanPaused(WorkflowEvent, frozen=True, kw_only=True, tag="plan.held"):
@@ -149,7 +151,8 @@ class WorkMerged(WorkflowEvent, frozen=True, kw_only=True, tag="work.merged"):
     before: str
     commit: str
     branch: str
-    tested: bool
+    tested: bool  # the tests passed
+    failed_before: bool = False  # they fail, but only as they did without it
 
 
 class BranchScored(WorkflowEvent, frozen=True, kw_only=True, tag="work.scored"):
@@ -195,12 +198,13 @@ class WorkflowEnded(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.ende
 
 
 class ProjectCheckFinished(RunStepEvent, frozen=True, kw_only=True, tag="run.checked"):
-    """The result of a project's test or lint command."""
+    """The result of a project's set-up, test or lint command."""
 
     name: Check
     command: Text
     passed: bool
     output: Text
+    at_base: bool = False  # it ran without the task's work
 
 
 class WorkDeliveryAttempted(RunStepEvent, frozen=True, kw_only=True, tag="run.delivered"):

@@ -12,10 +12,12 @@ import structlog
 from fleetlog.actors.agent.approval_gate import ApprovalGate
 from fleetlog.actors.agent.run import RunConclusion, RunExecutor
 from fleetlog.actors.agent.run_plan import RunPlanner
+from fleetlog.actors.agent.run_snapshots import record_changes
 from fleetlog.actors.agent.runners.protocol import Runner
 from fleetlog.actors.agent.sidecars.pool import SidecarPool
 from fleetlog.actors.agent.workdir import prepare_workdir
-from fleetlog.actors.host.processes import end_marked
+from fleetlog.actors.host.processes import end_marked, find_marked
+from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.operations.runs.receipts import usage_so_far
@@ -27,6 +29,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta, TextDeltaPosition
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.budget.caps import BudgetCapRefusal, RunAllowance
+from fleetlog.events.rules.changes.review import still_due
 from fleetlog.events.rules.chat import replies, turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
@@ -110,12 +113,15 @@ class Agent:
     def _recover(self, work: Turn | Job) -> None:
         """Close a run that an earlier incarnation of this actor left open."""
         run = str(work.run)
-        end_marked({FLEET_MARK: self._instance.id, "FLEETLOG_RUN": run})
+        marks = {FLEET_MARK: self._instance.id, "FLEETLOG_RUN": run}
+        has_died = not find_marked(marks)
+        end_marked(marks)
         engine = engine_of(self._scheduler.settings)
         SidecarPool(self._instance, self._consumer.log, engine, self._consumer.name, work.started).sweep()
         if self._settings and self._settings.sandbox == "container":
             engine.remove({"fleet": self._instance.id, "run": run})
         ApprovalGate(self._consumer, self._name, run, work.started).withdraw()
+        record_changes(self._instance, run, lambda step: self._consumer.append([step], work.started), has_died=has_died)
         usage = usage_so_far(self._consumer.log, run)
         error = Text.of("The agent's process ended during the run.")
         finished = RunFinished(agent=self._name, run=run, outcome="interrupted", usage=usage, error=error)
@@ -135,7 +141,10 @@ class Agent:
         try:
             self._consumer.folds.retry_on_conflict(partial(self._try_to_start, work))
         except Refused as refusal:
-            self._consumer.decide(partial(self._give_up, work, "missing", str(refusal)), work.seq)
+            is_lasting = isinstance(refusal, WorktreeImpossible)
+            self._consumer.decide(
+                partial(self._give_up, work, "missing", str(refusal), is_lasting=is_lasting), work.seq
+            )
 
     def _try_to_start(self, work: Turn | Job) -> None:
         """Gather a run's inputs, decide on them, and append its start. Raises VersionConflict."""
@@ -177,7 +186,7 @@ class Agent:
         """Perform a run in its own thread, and record its end."""
         name = run.plan.started.run
         zone = ZoneInfo(self._scheduler.settings.timezone)
-        with structlog.contextvars.bound_contextvars(run=name, seq=run.seq), suppress(StaleActorError):
+        with structlog.contextvars.bound_contextvars(run=name, seq=run.seq), suppress(StaleActorError), run.held:
             structlog.get_logger().info("run started", runner=run.plan.runner)
             ended = run.perform(self._runners[run.plan.runner], self._consumer, self._head_node.relay, zone)
             with self._consumer.lock:
@@ -209,18 +218,19 @@ class Agent:
                 now,
                 progressed=ended.progressed,
                 delivered=ended.delivered,
+                setback=ended.setback,
             )
-            return [*spent, finished, *settled, *orphans]
+            return [*spent, finished, *still_due(scheduler.board, ended.of_worktree), *settled, *orphans]
 
         for record in self._consumer.decide(rule, work.started):
             if isinstance(record.event, RunFinished):
                 logger = structlog.get_logger().bind(run=finished.run, seq=record.seq, outcome=finished.outcome)
                 (logger.info if finished.outcome == "ok" else logger.warning)("run finished")
 
-    def _give_up(self, work: Turn | Job, outcome: Outcome, reason: str) -> list[Event]:
+    def _give_up(self, work: Turn | Job, outcome: Outcome, reason: str, *, is_lasting: bool = False) -> list[Event]:
         """Return the events that fail a message or a job which has no run."""
         if work.run or work not in self._inbox.work:
             return []
         if isinstance(work, Turn):
             return turns.fail(work, outcome, Text.of(reason))
-        return jobs.give_up(self._scheduler, work, Text.of(reason), self._consumer.now())
+        return jobs.give_up(self._scheduler, work, Text.of(reason), self._consumer.now(), is_lasting=is_lasting)

@@ -15,8 +15,8 @@ from fleetlog.actors.agent.environment.run_environment import RunEnvironmentBuil
 from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.host.diffs import changes_since
 from fleetlog.actors.host.git import AS_FLEETLOG, enclosing_repository, git
+from fleetlog.actors.host.snapshots.store import SnapshotStore
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
@@ -39,12 +39,14 @@ from fleetlog.events.rules.runs.prompt import guide_and_mode_rules, system_promp
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import (
     RerunFinished,
+    RunBriefed,
     RunResumed,
     RunStepEvent,
     SlashCommandExpanded,
     ToolCalled,
     Usage,
     UsageReported,
+    WorktreeCheckedOut,
 )
 from fleetlog.events.settings import AgentSettings, BackendSettings, RunnerName
 from fleetlog.events.tasks import SCRIPTS
@@ -114,8 +116,9 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
         elif isinstance(step, UsageReported) and (overspent := allowed.exceeded_by(step.usage)):
             cancel("capped", overspent)
 
+    briefing = [step.event.text for step in receipt.steps if isinstance(step.event, RunBriefed)]
     expanded = [step.text for step in steps_of_all_attempts(log, started.run) if isinstance(step, SlashCommandExpanded)]
-    with _scratch_copy(caller, receipt) as (scratch, workdir, base):
+    with _scratch_copy(caller, receipt) as (scratch, workdir):
         attachments = getattr(receipt.trigger.event, "attachments", ())
         write_attachments(log, workdir, started.trigger, attachments)
         marks = {
@@ -129,7 +132,7 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
         request = RunRequest(
             run=name,
             system=_system_prompt(caller, receipt, options.persona),
-            user="".join(read_strings(log, (*started.prompt.user, *expanded))),
+            user="".join(read_strings(log, (*briefing, *started.prompt.user, *expanded))),
             workdir=workdir,
             env=caller.recorder.plain_environment(started.agent) | marks,
             scratch=scratch,
@@ -151,6 +154,8 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
         environment = RunEnvironmentBuilder(
             caller.instance, caller.settings, restricted, runner, caller.recorder.layers(), log, caller.by
         )
+        snapshots = SnapshotStore(scratch / "snapshots")
+        snapshots.begin(name, top := (scratch / "work").resolve(), top)
         with environment.prepare(request, report, cancel) as ready:
             log.masker.learn(secret_providers.revealed)
             if ready.earlier:
@@ -161,7 +166,7 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
             result = runner.run(ready, report, cancel)
             seconds = time.monotonic() - began
         log.append(AppendRequest([RunCostSettled(run=name, agent=started.agent, usage=result.usage)], caller.by))
-        diff = changes_since(workdir, base)
+        diff = edits.diff() if (edits := snapshots.compare(name)) else ""
     return RerunComparison(
         started.run,
         commit_of(receipt),
@@ -294,8 +299,8 @@ def _system_prompt(fleet: OpenInstance, receipt: RunReceipt, persona: str | None
 
 
 @contextmanager
-def _scratch_copy(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[tuple[Path, Path, str]]:
-    """Yield a private folder, the work directory in it, and its commit.
+def _scratch_copy(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[tuple[Path, Path]]:
+    """Yield a private folder, and the work directory in it.
 
     A clone with no remote stands in for a worktree, which would share the branches and remotes of its repository.
     """
@@ -307,12 +312,7 @@ def _scratch_copy(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[tuple[Pa
             git(workdir, "init", "--quiet")
             git(workdir, *AS_FLEETLOG, "commit", "--quiet", "--allow-empty", "--message", "Start")
         else:
-            task = fold(fleet.log, Board(), until=receipt.start.seq).tasks.get(receipt.started.task or "")
-            is_issue = task and task.issue
-            if task and is_issue:
-                source = workspace_of(fleet.instance, fleet.settings, task).repository
-            else:
-                source = enclosing_repository(Path(task.spec.project) if task and task.spec.role else recorded)
+            source, inner = _repository_of(fleet, receipt)
             origin = source or recorded
             try:
                 git(workdir, "clone", "--quiet", "--shared", "--no-checkout", str(origin), ".")
@@ -320,7 +320,21 @@ def _scratch_copy(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[tuple[Pa
             except Refused:
                 raise Refused(f"Commit {commit[:12]} is no longer in {origin}. Fetch it back there.") from None
             git(workdir, "remote", "remove", "origin")
-            if source and not is_issue:
-                workdir = workdir / recorded.relative_to(source)
-                workdir.mkdir(parents=True, exist_ok=True)
-        yield Path(folder), workdir, git(workdir, "rev-parse", "HEAD")
+            (workdir := workdir / inner).mkdir(parents=True, exist_ok=True)
+        yield Path(folder), workdir
+
+
+def _repository_of(fleet: OpenInstance, receipt: RunReceipt) -> tuple[Path | None, Path]:
+    """Return the repository that has a run's commit, and the path of its work directory in a checkout of that."""
+    recorded = Path(receipt.started.workdir)
+    worktree = next((step.event for step in receipt.steps if isinstance(step.event, WorktreeCheckedOut)), None)
+    if not worktree:
+        top = enclosing_repository(recorded)
+        return top, recorded.relative_to(top or recorded)
+    if worktree.repository and worktree.folder:
+        return Path(worktree.repository), recorded.relative_to(worktree.folder)
+    # Format 1 recorded neither.
+    task = fold(fleet.log, Board(), until=receipt.start.seq).tasks[str(receipt.started.task)]
+    return workspace_of(fleet.instance, fleet.settings, task).repository if task.issue else Path(
+        task.spec.project
+    ), Path()

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import zip_longest
 
 from msgspec import Struct
-from msgspec.structs import fields
+from msgspec.structs import fields, replace
 
 from fleetlog.actors.agent.control_words import signals_in
 from fleetlog.actors.agent.run_plan import RunPlanner
@@ -18,13 +19,15 @@ from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string, read_strings, record_at
 from fleetlog.events.rules.budget.caps import BudgetCapRefusal
+from fleetlog.events.rules.changes.review import branch_for
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.rules.scheduling.heartbeat import tick
-from fleetlog.events.runs import Prompt, RunStepEvent, WorktreeCheckedOut
+from fleetlog.events.runs import Prompt, RunFinished, RunStepEvent, WorktreeCheckedOut
 from fleetlog.events.tasks import ClaimRenewed, JobAssigned
+from fleetlog.events.text import Text
 from fleetlog.events.workflows import WorkDeliveryAttempted
 
 # A prompt names the minute in which it was made, which can be the one before its append.
@@ -103,6 +106,8 @@ def _recheck_start(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[Recheck
         [f"on {backend.runner} {backend.model or ''}", *_summaries(reserving)],
     )
     branch = next((step.event.branch for step in receipt.steps if isinstance(step.event, WorktreeCheckedOut)), None)
+    if task and not branch and (own := branch_for(scheduler.board, task)).rpartition("/")[2] in started.workdir:
+        branch = own  # its worktree could not be made
 
     def prompt_at(time: datetime) -> RecheckedDecision:
         return _compared(
@@ -141,18 +146,22 @@ def _recheck_end(fleet: OpenInstance, receipt: RunReceipt) -> RecheckedDecision:
         issue = task.issue.details.identifier if task and task.issue else None
         signals = signals_in(reply, work.assigned.task, issue, now, fleet.zone)
         delivered = next((step.event for step in receipt.steps if isinstance(step.event, WorkDeliveryAttempted)), None)
-        # The log does not say whether the run made a git commit, so a match with either answer counts.
-        choices = [
-            [
-                *jobs.settle(scheduler, work.assigned, finished, signals, now, progressed=made, delivered=delivered),
-                *orphans,
-            ]
-            for made in (False, True)
-        ]
+        # The log does not say whether the run made a git commit, or what kind of setback kept it from its work
+        # directory, so a match with any answer counts.
+        setbacks: list[jobs.Setback | None] = [None, "passing", "lasting"] if finished.outcome == "missing" else [None]
+        settle = partial(
+            jobs.settle, scheduler, work.assigned, _with_error(fleet, finished), signals, now, delivered=delivered
+        )
+        choices = [[*settle(progressed=made, setback=each), *orphans] for made in (False, True) for each in setbacks]
     checks = [
         _compared("ending", recorded, _summaries([e for e in each if e.type.startswith(_DECIDED)])) for each in choices
     ]
     return min(checks, key=lambda check: check.differs)
+
+
+def _with_error(fleet: OpenInstance, finished: RunFinished) -> RunFinished:
+    """Return a run's end with its error in place, as the rules got it."""
+    return replace(finished, error=Text.of(read_string(fleet.log, finished.error))) if finished.error else finished
 
 
 def _work(inbox: Inbox, seq: int) -> Turn | Job | None:

@@ -1,8 +1,7 @@
 """One run, from its recorded start to the event that ends it. It goes on beside the agent's loop."""
 
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from datetime import datetime, tzinfo
 from pathlib import Path
 
@@ -14,12 +13,14 @@ from fleetlog.actors.agent.approval_gate import ApprovalGate
 from fleetlog.actors.agent.attachments import images_among, parse_reply, write_attachments
 from fleetlog.actors.agent.control_words import signals_in
 from fleetlog.actors.agent.environment.run_environment import RunEnvironmentBuilder
+from fleetlog.actors.agent.project_checks import ProjectChecks, WorktreeNotReady
 from fleetlog.actors.agent.run_plan import WORDING, RunPlan
+from fleetlog.actors.agent.run_snapshots import recording_changes
+from fleetlog.actors.agent.run_workspace import RunWorkspace
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, Runner, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.slash_commands import expand_slash_command
-from fleetlog.actors.agent.workflow_step import WorkflowTaskContext
-from fleetlog.actors.host.diffs import changes_since
+from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.actors.instance.run_tokens import await_gateway, gateway_url
@@ -28,24 +29,24 @@ from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import Refused, StaleActorError
+from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta, TextDeltaPosition
 from fleetlog.events.log.codec import with_texts
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.chat.replies import ReplyContent
 from fleetlog.events.rules.fleet.models import backend_name
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
-from fleetlog.events.rules.scheduling.jobs import says_done
+from fleetlog.events.rules.scheduling.jobs import Setback, says_done
 from fleetlog.events.runs import (
     ModelTextWritten,
     ReplyNoticeAdded,
-    RunDiffRecorded,
+    RunBriefed,
     RunFinished,
     RunStepEvent,
     SlashCommandExpanded,
     ToolCalled,
     Usage,
     UsageReported,
-    WorktreeCheckedOut,
 )
 from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import Text
@@ -64,6 +65,8 @@ class RunConclusion(Struct, frozen=True):
     progressed: bool = False  # whether it made a commit in its worktree
     reply_content: ReplyContent | None = None
     delivered: WorkDeliveryAttempted | None = None
+    setback: Setback | None = None
+    of_worktree: Sequence[Event] = ()  # what became of its change and its other files
 
 
 class RunExecutor(Struct):
@@ -74,6 +77,8 @@ class RunExecutor(Struct):
     inputs: RunInputs
     instance: Instance
     cancel: CancelToken = field(default_factory=CancelToken)
+    held: ExitStack = field(default_factory=ExitStack)  # the lock on its folder, until its end is recorded
+    answered: Usage | None = None  # once its runner has returned
     # The agent keeps these two up to date.
     delegated: Usage = Usage()  # what its subagents have spent
     is_wanted: bool = True  # whether its task is still on the board
@@ -87,7 +92,6 @@ class RunExecutor(Struct):
     ) -> RunConclusion:
         """Carry the run out, and return how it ended. Every failure but StaleActorError becomes its outcome."""
         started = self.plan.started
-        workflow_step = self.plan.workflow_step
         report = self._reporter(consumer, relay)
         environment = RunEnvironmentBuilder(
             self.instance,
@@ -99,29 +103,38 @@ class RunExecutor(Struct):
             consumer.name,
             self.seq,
         )
-        tip = None
+        workspace = RunWorkspace(self.instance, self.plan, consumer, self.seq, report, self.cancel)
         delivered = None
+        setback: Setback | None = None
         try:
-            tip = self._prepare(consumer, environment, report)
-            began = time.time()
+            self._prepare(consumer, environment, workspace)
             with environment.prepare(self._request(consumer), report, self.cancel) as request:
-                result = self._answer(runner, request, consumer, report, zone)
-                self._record_changes(consumer, tip or started.commit, began)
-                if workflow_step and result.outcome == "ok":
-                    delivered = self._deliver(workflow_step, result.reply, request, consumer, report, zone)
+                checks = workspace.checks(request)
+                result = self._answer(runner, request, consumer, workspace, checks, zone)
+                if (
+                    checks
+                    and result.outcome == "ok"
+                    and (delivered := self._deliver(result.reply, consumer, checks, zone))
+                ):
+                    report(delivered)
         except StaleActorError:
             raise
         except Refused as refusal:
             outcome, error = self.cancel.reason or ("missing", str(refusal))
-            result = RunResult(outcome=outcome, error=error, usage=usage_so_far(consumer.log, started.run))
+            result = RunResult(outcome=outcome, error=error, usage=self._usage(consumer))
+            if not self.cancel.reason and isinstance(refusal, WorktreeImpossible | WorktreeNotReady):
+                setback = "lasting" if isinstance(refusal, WorktreeImpossible) else "passing"
         except Exception as fault:  # noqa: BLE001 - the run must be closed whatever went wrong
             structlog.get_logger().exception("the runner failed")
-            usage = usage_so_far(consumer.log, started.run)
-            result = RunResult(outcome="crash", error=f"Fleetlog could not finish the run: {fault}", usage=usage)
-        if workflow_step:
-            with suppress(Refused, OSError):  # then the worktree stays, and nothing is lost
-                workflow_step.clean_up(result, delivered, is_wanted=self.is_wanted)
-        return self._ended(result, delivered, tip, consumer.now(), zone)
+            error = f"Fleetlog could not finish the run: {fault}"
+            result = RunResult(outcome="crash", error=error, usage=self._usage(consumer))
+        of_worktree = workspace.clean_up(result, delivered, is_wanted=self.is_wanted, is_ready=not setback)
+        ended = self._ended(result, workspace.tip, consumer.now(), zone)
+        return replace(ended, delivered=delivered, setback=setback, of_worktree=of_worktree)
+
+    def _usage(self, consumer: EventConsumer) -> Usage:
+        """Return the usage of a run that failed around its runner: as the runner gave it, or else as last reported."""
+        return self.answered or usage_so_far(consumer.log, self.plan.started.run)
 
     def _reporter(self, consumer: EventConsumer, relay: Callable[[TextDelta, TextDeltaPosition], None]) -> Report:
         """Return the function that records each step, relays streamed text, and cancels a run that has overspent."""
@@ -151,32 +164,17 @@ class RunExecutor(Struct):
 
         return report
 
-    def _prepare(self, consumer: EventConsumer, environment: RunEnvironmentBuilder, report: Report) -> str | None:
-        """Prepare the run's folder. Return the commit that its worktree is at, if it has one."""
+    def _prepare(self, consumer: EventConsumer, environment: RunEnvironmentBuilder, workspace: RunWorkspace) -> None:
         if self.inputs.problem:
             raise Refused(self.inputs.problem)
-        started, message, workspace = self.plan.started, self.plan.message, self.plan.workspace
+        started, message = self.plan.started, self.plan.message
         if message and (workdir := Path(started.workdir)).is_dir():
             write_attachments(consumer.log, workdir, started.trigger, message.attachments)
-        if not workspace:
-            return None
-        if self.plan.workflow_step:
-            self.plan.workflow_step.prepare()
-        else:
-            workspace.prepare({name: environment.resolve(value) for name, value in self.inputs.env.items()})
-        if tip := workspace.tip():
-            report(WorktreeCheckedOut(run=started.run, branch=workspace.branch, commit=tip))
-        return tip
+        workspace.prepare(
+            self.held, lambda: {name: environment.resolve(each) for name, each in self.inputs.env.items()}
+        )
 
-    def _record_changes(self, consumer: EventConsumer, commit: str | None, began: float) -> None:
-        started = self.plan.started
-        with suppress(Refused, OSError):
-            if commit and (diff := changes_since(Path(started.workdir), commit, began)):
-                consumer.append([RunDiffRecorded(run=started.run, diff=Text.of(diff))], self.seq)
-
-    def _ended(
-        self, result: RunResult, delivered: WorkDeliveryAttempted | None, tip: str | None, now: datetime, zone: tzinfo
-    ) -> RunConclusion:
+    def _ended(self, result: RunResult, tip: str | None, now: datetime, zone: tzinfo) -> RunConclusion:
         plan = self.plan
         started = plan.started
         is_ok = result.outcome == "ok"
@@ -193,57 +191,64 @@ class RunExecutor(Struct):
             drained=result.outcome == "interrupted",
         )
         is_posted = is_ok and plan.message and plan.message.origin
-        asked_no_model = plan.workflow_step and plan.workflow_step.handed_in
         return RunConclusion(
             finished,
-            backend=None if asked_no_model else backend_name(started.runner, started.model),
+            backend=None if plan.handed_in else backend_name(started.runner, started.model),
             retry_at=result.retry_at,
             signals=signals_in(result.reply, started.task, plan.issue, now, zone),
-            progressed=bool(plan.workspace and not plan.workflow_step and plan.workspace.tip() != tip),
+            progressed=bool(plan.issue and tip and plan.workspace and plan.workspace.tip() != tip),
             reply_content=parse_reply(result.reply, Path(started.workdir)) if is_posted else None,
-            delivered=delivered,
         )
 
     def _answer(
-        self, runner: Runner, request: RunRequest, consumer: EventConsumer, report: Report, zone: tzinfo
+        self,
+        runner: Runner,
+        request: RunRequest,
+        consumer: EventConsumer,
+        workspace: RunWorkspace,
+        checks: ProjectChecks | None,
+        zone: tzinfo,
     ) -> RunResult:
-        """Get the run's result: from the runner, unless its workflow step needs no model."""
-        workflow_step = self.plan.workflow_step
-        if workflow_step and workflow_step.handed_in:
+        """Get the run's result: from the runner, unless its work needs no model."""
+        report = workspace.report
+        if handed_in := self.plan.handed_in:
             report(
                 ReplyNoticeAdded(run=request.run, text=Text.of("The work was finished before, so no model is asked."))
             )
-            return RunResult(outcome="ok", reply=read_string(consumer.log, workflow_step.handed_in))
-        if workflow_step and workflow_step.role.kind == "ship":
-            return workflow_step.ship(consumer.log, consumer.now().astimezone(zone).date())
-        return runner(self._with_command(request, consumer, report), report, self.cancel)
+            return RunResult(outcome="ok", reply=read_string(consumer.log, handed_in))
+        if (step := self.plan.workflow_step) and step.role.kind == "ship":
+            return step.ship(consumer.log, consumer.now().astimezone(zone).date())
+        if checks and (briefing := workspace.set_up(checks)):
+            [stored] = consumer.append([RunBriefed(run=request.run, text=Text.of(briefing))], self.seq)
+            assert isinstance(stored.event, RunBriefed)
+            request = replace(request, user=read_string(consumer.log, stored.event.text) + request.user)
+        with recording_changes(self.instance, request.run, *workspace.folders, report):
+            result = runner(self._with_command(request, consumer, report), report, self.cancel)
+        self.answered = result.usage
+        return result
 
     def _deliver(
-        self,
-        workflow_step: WorkflowTaskContext,
-        reply: str,
-        request: RunRequest,
-        consumer: EventConsumer,
-        report: Report,
-        zone: tzinfo,
+        self, reply: str, consumer: EventConsumer, checks: ProjectChecks, zone: tzinfo
     ) -> WorkDeliveryAttempted | None:
-        """Deliver a workflow step's work. None unless the agent says that it is done."""
-        signals = signals_in(reply, workflow_step.task, None, consumer.now(), zone)
-        if not says_done(signals, expects_signal=self.plan.expects_signal):
+        """Deliver the work of a change or of a workflow's step. None unless the agent says that it is done."""
+        plan = self.plan
+        signals = signals_in(reply, plan.started.task, None, consumer.now(), zone)
+        is_done = says_done(signals, expects_signal=plan.expects_signal)
+        with consumer.lock:
+            consumer.folds.catch_up()
+        if plan.change_step and (is_done or plan.change_step.is_completed):
+            return plan.change_step.deliver(reply, checks, lambda event: consumer.append([event], self.seq))
+        if not (is_done and (step := plan.workflow_step)):
             return None
 
         def hand_in() -> str:
-            handed_in = WorkHandedIn(
-                workflow=workflow_step.role.workflow, task=workflow_step.task, reply=Text.of(reply)
-            )
+            handed_in = WorkHandedIn(workflow=step.role.workflow, task=step.task, reply=Text.of(reply))
             [stored] = consumer.append([handed_in], self.seq)
             assert isinstance(stored.event, WorkHandedIn)
             # The stored text has its secrets masked, and the paths in a plan go into events unmasked.
             return read_string(consumer.log, stored.event.reply)
 
-        delivered = workflow_step.deliver(hand_in, consumer.log, request, report, self.cancel)
-        report(delivered)
-        return delivered
+        return step.deliver(hand_in, checks)
 
     def _with_command(self, request: RunRequest, consumer: EventConsumer, report: Report) -> RunRequest:
         """Add the expansion of a slash command to the prompt, if the message or task is one.

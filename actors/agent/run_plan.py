@@ -8,9 +8,11 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Struct
 
+from fleetlog.actors.agent.change_step import ChangeTaskContext
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.workflow_step import WorkflowTaskContext
 from fleetlog.actors.host.worktrees.worktree import Worktree
+from fleetlog.actors.instance.projects import ProjectOptions
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived
@@ -45,10 +47,14 @@ class Workdir(Struct, frozen=True, kw_only=True):
     """The folder in which a run will work, with what was read from it before the run was planned."""
 
     path: Path
-    commit: str | None
-    instructions: Text | None  # the project's own, such as its AGENTS.md
-    workspace: Worktree | None = None  # of an issue or a workflow's task
+    commit: str | None = None
+    instructions: Text | None = None  # the project's own, such as its AGENTS.md
+    workspace: Worktree | None = None  # of a change, an issue or a workflow's task
+    project: ProjectOptions | None = None  # that the worktree is of
     step: WorkflowTaskContext | None = None
+    change_step: ChangeTaskContext | None = None
+    takes_checkout: bool = False  # it is a task's, and in the operator's checkout itself
+    notes: tuple[str, ...] = ()
 
     @property
     def branch(self) -> str | None:
@@ -70,8 +76,18 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     claim: str | None = None
     issue: str | None = None  # its identifier
     workspace: Worktree | None = None
+    project: ProjectOptions | None = None
     workflow_step: WorkflowTaskContext | None = None
+    change_step: ChangeTaskContext | None = None
+    takes_checkout: bool = False
+    notes: tuple[str, ...] = ()
     expects_signal: bool = False
+
+    @property
+    def handed_in(self) -> Text | None:
+        """The reply of an earlier attempt that was cut off after its agent had finished."""
+        step = self.change_step or self.workflow_step
+        return step.handed_in if step else None
 
 
 class RunPlanner(Struct, frozen=True):
@@ -120,7 +136,11 @@ class RunPlanner(Struct, frozen=True):
             resumes=self._run_to_resume(work) if runner.can_resume else None,
             issue=task.issue.details.identifier if task and task.issue else None,
             workspace=workdir.workspace,
+            project=workdir.project,
             workflow_step=workdir.step,
+            change_step=workdir.change_step,
+            takes_checkout=workdir.takes_checkout,
+            notes=workdir.notes,
             expects_signal=bool(task and task.spec.expects_signal and not task.spec.script),
             request_text=request_text,
             message=work.message if isinstance(work, Turn) else None,
@@ -172,7 +192,7 @@ class RunPlanner(Struct, frozen=True):
             return Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ()), 0
         if task.issue:
             return issue_prompt(WORDING, system, task, task.issue, branch), 0
-        return task_prompt(WORDING, system, task, now, zone, self.scheduler.board.workflows.of(task.spec)), 0
+        return task_prompt(WORDING, system, self.scheduler.board, task, now, zone, branch), 0
 
     def _run_to_resume(self, work: Turn | Job) -> str | None:
         """Return the earlier attempt whose steps this run can go on from, if there is one."""
@@ -185,7 +205,8 @@ class RunPlanner(Struct, frozen=True):
     def task_of(self, work: Turn | Job) -> Task | None:
         return self.scheduler.board.tasks[work.assigned.task] if isinstance(work, Job) else None
 
-    def settings_for(self, work: Turn | Job) -> AgentSettings:
-        agent_settings = settings_of(self.scheduler, self.inbox.agent, self.task_of(work))
+    def settings_for(self, work: Turn | Job | Task) -> AgentSettings:
+        task = work if isinstance(work, Task) else self.task_of(work)
+        agent_settings = settings_of(self.scheduler, self.inbox.agent, task)
         assert agent_settings, "the work of a removed agent is closed, and not started"
         return agent_settings

@@ -1,35 +1,30 @@
 """What a run does for a workflow, around the agent's own part: its worktree before, and the merge or score after."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from typing import Self
 
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.project_checks import run_check
-from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
-from fleetlog.actors.host.locks import try_lock
+from fleetlog.actors.agent.project_checks import ProjectChecks
+from fleetlog.actors.agent.runners.protocol import RunResult
 from fleetlog.actors.host.worktrees.checkout import TaskCheckout
 from fleetlog.actors.host.worktrees.target_branch import TargetBranch
 from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.workspaces import target_branch_of, worktree_in
+from fleetlog.actors.operations.changes.settling import commit_subject
 from fleetlog.actors.operations.workflows.changelog import write_changelog
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
+from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import EventLog, read_string, read_strings
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProjectState
-from fleetlog.events.runs import RunStepEvent
 from fleetlog.events.tasks import TaskSpec, WorkflowRole
-from fleetlog.events.text import Text, excerpt
-from fleetlog.events.workflows import BranchScore, Check, ProjectCheckFinished, WorkDeliveryAttempted, WorkMerged
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import BranchScore, WorkDeliveryAttempted, WorkMerged
 
-_POLL_S = 0.02
 _MERGE_TRIES = 3
 
 
@@ -42,7 +37,6 @@ class WorkflowTaskContext:
     role: WorkflowRole
     workspace: Worktree
     target: TargetBranch | None
-    project: WorkflowProjectState
     scores: bool
     handed_in: Text | None  # by an attempt that was cut off
     shipped: tuple[Text, ...]  # the titles that go into the changelog
@@ -60,7 +54,6 @@ class WorkflowTaskContext:
             role=role,
             workspace=worktree_in(instance, begun.project, workflow.branch_of(task.id), begun.base or "HEAD"),
             target=(target_branch_of(cycle) if cycle else None) or target_branch_of(workflow),
-            project=board.workflows.project(begun.project),
             scores=begun.farming.scores,
             handed_in=workflow.members[task.id].handed_in,
             shipped=tuple(member.spec.title for member in cycle.builds.values() if member.done) if cycle else (),
@@ -71,17 +64,26 @@ class WorkflowTaskContext:
         return self.role.kind in ("build", "try", "ship")
 
     @property
-    def _checkout(self) -> TaskCheckout:
-        return TaskCheckout(Path(self.spec.project), self.workspace.folder, self.workspace.branch)
+    def is_tested(self) -> bool:
+        return self.role.kind == "build" or (self.role.kind == "try" and self.scores)
 
-    def prepare(self) -> None:
-        """Create the worktree, or take over the one that an earlier attempt left."""
+    @property
+    def _checkout(self) -> TaskCheckout:
+        return self.workspace.checkout
+
+    def _base(self) -> str:
+        return self.target.heads()[0] if self.target else self.workspace.base
+
+    def prepare(self) -> bool:
+        """Create the worktree, or take over the one that an earlier attempt left. Return whether it is new."""
         with self.workspace.lock():
-            base = self.target.heads()[0] if self.target else self.workspace.base
-        replace(self.workspace, base=base).prepare({})
-        self._checkout.unlock()
-        if self.role.kind in ("verify", "ship") and not self.handed_in:
-            self._checkout.reset(base)
+            workspace = replace(self.workspace, base=self._base())
+        is_new = workspace.prepare({})
+        if self.role.kind in ("verify", "ship") and not (is_new or self.handed_in):
+            workspace.checkout.return_to_branch(workspace.base)
+            workspace.checkout.abandon_merge()
+            workspace.checkout.start_over(workspace.base)
+        return is_new
 
     def ship(self, log: EventLog, today: date) -> RunResult:
         """Write the changelog of a release. This takes the place of a model's run."""
@@ -89,27 +91,13 @@ class WorkflowTaskContext:
         reply = write_changelog(self.workspace.folder, version, today, read_strings(log, self.shipped))
         return RunResult(outcome="ok", reply=reply)
 
-    def deliver(
-        self,
-        hand_in: Callable[[], str],
-        log: EventLog,
-        request: RunRequest,
-        report: Callable[[RunStepEvent], None],
-        cancel: CancelToken,
-    ) -> WorkDeliveryAttempted:
+    def deliver(self, hand_in: Callable[[], str], checks: ProjectChecks) -> WorkDeliveryAttempted:
         """Commit the agent's work, and then merge it, score it or read its plan, as the step's role asks.
 
         `hand_in` records that the agent's part is over, and returns its reply.
         """
-
-        def run_and_report(name: Check) -> ProjectCheckFinished | None:
-            if found := run_check(name, getattr(self.project, name), Path(self.spec.project), log, request, cancel):
-                report(found)
-                self._checkout.reset()
-            return found
-
-        delivered = WorkDeliveryAttempted(run=request.run)
-        title = excerpt(read_string(log, self.spec.title), 200).replace("\0", "")
+        delivered = WorkDeliveryAttempted(run=checks.request.run)
+        title = commit_subject(checks.log, self.spec)
         try:
             if self.keeps_work:
                 self._commit(f"{title}\n\nTask: {self.task}")
@@ -117,13 +105,13 @@ class WorkflowTaskContext:
             if self.role.kind == "plan":
                 return replace(delivered, planned=tuple(items_in_answer(reply, ())))
             if self.role.kind == "try":
-                return replace(delivered, score=self._score(run_and_report))
+                return replace(delivered, score=self._score(checks))
             if not self.keeps_work:
                 return delivered
-            with self._merge_lock(cancel):
-                return self._merge(delivered, f"Merge {self.role.tree or self.task}: {title}", run_and_report)
+            with self.workspace.merge_lock(lambda: checks.cancel.reason is not None):
+                return self._merge(delivered, f"Merge {self.role.tree or self.task}: {title}", checks)
         except Refused as refusal:
-            if cancel.reason:
+            if checks.cancel.reason:
                 raise
             return replace(delivered, problem=Text.of(str(refusal)))
 
@@ -135,24 +123,28 @@ class WorkflowTaskContext:
         """
         checkout = self._checkout
         if self.handed_in:
-            checkout.reset()
-        elif self.role.kind != "try" or checkout.commits_beyond(self.workspace.base):
-            checkout.commit_all(message)
-            checkout.reset()
+            checkout.start_over()
+            return
+        checkout.must_be_finished()
+        checkout.return_to_branch(base := self._base())
+        if self.role.kind != "try" or checkout.commits_beyond(base):
+            checkout.commit_all(message, base)
 
-    def _score(self, run_and_report: Callable[[Check], ProjectCheckFinished | None]) -> BranchScore:
-        score = self._checkout.measure(self.workspace.base)
+    def _score(self, checks: ProjectChecks) -> BranchScore:
+        base = self.workspace.base
+        size = self._checkout.measure(base)
+        commits = self._checkout.commits_beyond(base)
+        score = BranchScore(commits=commits, added=size.added, removed=size.removed, files=size.files)
         if not score.files or not self.scores:
             return score
-        tests, lint = run_and_report("test"), run_and_report("lint")
-        return replace(score, tests=tests.passed if tests else None, lint=lint.passed if lint else None)
+        verdict = tests.verdict if (tests := checks.judge(base)) else None
+        lint = checks.run("lint")
+        passed = {"passed": True, "failed": False}.get(verdict or "")
+        return replace(
+            score, tests=passed, failed_before=verdict == "failed_before", lint=lint.passed if lint else None
+        )
 
-    def _merge(
-        self,
-        delivered: WorkDeliveryAttempted,
-        message: str,
-        run_and_report: Callable[[Check], ProjectCheckFinished | None],
-    ) -> WorkDeliveryAttempted:
+    def _merge(self, delivered: WorkDeliveryAttempted, message: str, checks: ProjectChecks) -> WorkDeliveryAttempted:
         """Merge the work into the target branch. The tests run on the very commit that the branch then gets."""
         assert self.target
         checkout = self._checkout
@@ -164,11 +156,9 @@ class WorkflowTaskContext:
             if conflicts := self._merge_target_in(heads, base, message):
                 return replace(delivered, conflicts=tuple(conflicts))
             commit = checkout.head_commit
-            tests = run_and_report("test") if self.role.kind == "build" else None
-            if tests and not tests.passed:
-                checkout.reset(commit)
-                command, output = tests.command.content, tests.output.content
-                raise Refused(f"The tests failed, so the work is not merged. `{command}` said:\n{output}")
+            tests = checks.judge(heads[0]) if self.is_tested else None
+            if tests and tests.verdict == "failed":
+                raise Refused(f"The tests failed, so the work is not merged. `{tests.command}` said:\n{tests.output}")
             if self.target.heads() == heads:  # else the operator committed meanwhile
                 break
         with self.workspace.lock():
@@ -176,7 +166,8 @@ class WorkflowTaskContext:
         merged = WorkMerged(
             workflow=self.role.workflow,
             task=self.task,
-            tested=bool(tests),
+            tested=bool(tests and tests.verdict == "passed"),
+            failed_before=bool(tests and tests.verdict == "failed_before"),
             before=heads[0],
             commit=commit,
             branch=branch,
@@ -194,24 +185,15 @@ class WorkflowTaskContext:
             conflicts = conflicts or self._checkout.merge(commit, message)
         return conflicts
 
-    @contextmanager
-    def _merge_lock(self, cancel: CancelToken) -> Iterator[None]:
-        """Hold the project's merge lock. A run that is cancelled stops waiting for it."""
-        file = self.workspace.folder.with_name(f".merge-{Path(self.spec.project).stat().st_ino}")
-        with file.open("ab") as lock:
-            while not try_lock(lock):
-                if cancel.reason:
-                    raise Refused(cancel.reason[1])
-                time.sleep(_POLL_S)
-            yield
-
-    def clean_up(self, result: RunResult, delivered: WorkDeliveryAttempted | None, *, is_wanted: bool) -> None:
-        """Remove the worktree unless its task may go on in it, and the branch unless it has work of its own."""
+    def clean_up(
+        self, result: RunResult, delivered: WorkDeliveryAttempted | None, *, is_wanted: bool
+    ) -> list[LeftoverWorkKept]:
+        """Remove the worktree unless its task may go on in it, and return the event that says what was kept of it."""
         is_delivered = delivered is not None and not (delivered.problem or delivered.conflicts)
-        if not self.keeps_work or (is_delivered and self.role.kind != "try"):
-            self.workspace.discard()
-        elif self.role.kind == "try" and is_delivered and delivered and delivered.score and delivered.score.commits:
-            # A crash before the run's end is recorded finds the branch, and scores it again.
-            self.workspace.discard(keeps_branch=True)
-        elif not is_wanted or (self.role.kind == "try" and result.outcome not in ("interrupted", "quota", "login")):
-            self.workspace.remove()
+        is_given_up = self.role.kind == "try" and result.outcome not in ("interrupted", "quota", "login")
+        if self.keeps_work and is_wanted and not (is_delivered or is_given_up):
+            return []
+        # A farm's branch stays if it has a commit. A crash before the run's end is recorded then scores it again.
+        workspace = replace(self.workspace, base=self._base())
+        workspace.remove(self.spec.files, commits=self.keeps_work and not is_delivered)
+        return workspace.what_was_kept(self.task)

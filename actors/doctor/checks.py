@@ -15,7 +15,9 @@ from fleetlog.actors.instance.nodes import nodes_with
 from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.vault import conflicts
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.changes.pruning import describe_sizes, kept_items
 from fleetlog.actors.operations.findings import Check, DoctorFinding, finding
+from fleetlog.actors.operations.fleet.projects import check_projects
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import describe_conflicts
 from fleetlog.actors.operations.views import query_stale
@@ -43,6 +45,9 @@ def _checks(caller: Caller) -> Iterator[tuple[str, Check] | DoctorFinding]:
     # These functions' names are what `doctor` prints.
     for each in (_settings, _disk, _clock, _chain, _views, _vault):
         yield each.__name__.lstrip("_"), partial(each, caller)
+    yield "kept work", partial(_kept_work, caller)
+    if settings.projects:
+        yield "projects", partial(check_projects, caller)
     for name, agent_settings in settings.agents.items():
         if agent_settings.node:  # its programs are on another machine
             yield f"{name}: node", partial(_node, caller, name, agent_settings.node)
@@ -108,6 +113,11 @@ def _vault(fleet: OpenInstance) -> str:
     if copies := conflicts(fleet.instance):
         raise Refused(describe_conflicts(copies))
     return "It has no conflict file."
+
+
+def _kept_work(fleet: OpenInstance) -> str:
+    sizes = describe_sizes(kept_items(fleet))
+    return f"{sizes}. `fleetlog prune` deletes them." if sizes else "No branch or trash folder is kept."
 
 
 def _node(fleet: OpenInstance, agent: str, label: str) -> str:

@@ -7,6 +7,8 @@ from functools import partial
 
 import structlog
 
+from fleetlog.actors.heartbeat.chores import GitChores
+from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.budget import QuotaReadingRecorded
@@ -21,13 +23,14 @@ ReadUsage = Callable[[str], list[QuotaReadingRecorded] | None]
 
 
 class TaskSchedulerActor:
-    """The actor that assigns tasks, closes finished workflows and polls the quota."""
+    """The actor that assigns tasks, closes finished workflows, polls the quota, and has the git chores done."""
 
-    def __init__(self, consumer: EventConsumer, read_usage: ReadUsage) -> None:
+    def __init__(self, instance: Instance, consumer: EventConsumer, read_usage: ReadUsage) -> None:
         self._consumer = consumer
         self._read_usage = read_usage
         self._scheduler = fold_scheduler_state(consumer.folds)
         self._facts = consumer.folds.add(FactsState())
+        self._chores = GitChores(instance, consumer, self._scheduler.board)
         self._polled_at: datetime | None = None
         self._has_read = False
 
@@ -40,6 +43,7 @@ class TaskSchedulerActor:
         for workflow in list(scheduler.board.workflows.open.values()):
             close = partial(workflow_endings.close, scheduler, self._facts, workflow.id, consumer.now())
             consumer.decide(close, workflow.seq)
+        chores_at = self._chores.start_due()
         poll_at = self._poll_if_due()
         if poll_at and not self._has_read:
             return timedelta(milliseconds=100)  # wait for the first poll, since the log's readings may be days old
@@ -47,7 +51,7 @@ class TaskSchedulerActor:
             if isinstance(event := record.event, TaskClaimed | TaskFailed | TaskParked):
                 structlog.get_logger().info(event.type.replace(".", " "), task=event.task, seq=record.seq)
         now = consumer.now()
-        times = (next_tick(scheduler.settings.heartbeat.interval, now), next_change(scheduler, now), poll_at)
+        times = (next_tick(scheduler.settings.heartbeat.interval, now), next_change(scheduler, now), poll_at, chores_at)
         return min(time for time in times if time) - now
 
     def _poll_if_due(self) -> datetime | None:

@@ -1,12 +1,72 @@
-"""Detects a project's test and lint commands from its files."""
+"""Detects a project's set-up, test and lint commands from its files."""
 
+import json
 import re
+import tomllib
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 _MOST_BYTES = 2**20
 _MOST_FILES = 50
+_TEST_EXTRAS = ("dev", "test", "tests", "testing")
+# Each manager's lock files and its command. Where a project has several, `packageManager` or else this order decides.
+_NODE_INSTALLS = {
+    "pnpm": (("pnpm-lock.yaml",), "CI=true pnpm install --frozen-lockfile"),
+    "yarn": (("yarn.lock",), "yarn install --frozen-lockfile"),
+    "bun": (("bun.lock", "bun.lockb"), "bun install --frozen-lockfile"),
+    "npm": (("package-lock.json", "npm-shrinkwrap.json"), "npm ci --no-audit --no-fund"),
+}
+# The files whose change calls for another set-up.
+DEPENDENCY_FILES = (
+    *(name for names, _ in _NODE_INSTALLS.values() for name in names),
+    *("package.json", "uv.lock", "poetry.lock", "pyproject.toml", "requirements.txt", "Cargo.lock", "go.sum"),
+)
+
+
+def setup_command(folder: Path) -> str | None:
+    """Return the command that installs a project's dependencies, or None if it seems to have none."""
+    commands = (
+        _python_install(folder),
+        _node_install(folder),
+        "cargo fetch" if (folder / "Cargo.lock").is_file() else None,
+        "go mod download" if (folder / "go.sum").is_file() else None,
+    )
+    return " && ".join(filter(None, commands)) or None
+
+
+def _python_install(folder: Path) -> str | None:
+    extras: list[str] = []
+    with suppress(ValueError, KeyError, TypeError):
+        declared = tomllib.loads(_text(folder / "pyproject.toml"))["project"]["optional-dependencies"]
+        extras = [name for name in _TEST_EXTRAS if name in declared]
+    if (folder / "uv.lock").is_file():
+        return "uv sync --frozen" + "".join(f" --extra {name}" for name in extras)
+    if (folder / "poetry.lock").is_file():
+        install = "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction"
+        return install + "".join(f" --extras {name}" for name in extras)
+    return None
+
+
+def _node_install(folder: Path) -> str | None:
+    try:
+        package = dict(json.loads(_text(folder / "package.json")))
+    except (ValueError, TypeError, RecursionError):
+        return None
+    locked = [name for name, (files, _) in _NODE_INSTALLS.items() if any((folder / each).is_file() for each in files)]
+    if not locked:
+        has_dependencies = package.get("dependencies") or package.get("devDependencies")
+        return "npm install --no-package-lock --no-audit --no-fund" if has_dependencies else None
+    declared = str(package.get("packageManager")).partition("@")[0]
+    manager = declared if declared in locked else locked[0]
+    if manager == "yarn" and "__metadata:" in _start(folder / "yarn.lock"):  # Yarn 2 and later
+        return "yarn install --immutable"
+    return _NODE_INSTALLS[manager][1]
+
+
+def _start(file: Path) -> str:
+    with file.open(errors="replace") as text:
+        return text.read(1000)
 
 
 def test_command(folder: Path) -> str | None:
@@ -19,7 +79,7 @@ def test_command(folder: Path) -> str | None:
     patterns = ("test_*.py", "*_test.py", "tests/**/test_*.py", "test/**/test_*.py")
     if not (files := list(islice((file for pattern in patterns for file in folder.glob(pattern)), _MOST_FILES))):
         return None
-    python = "uv run python" if (folder / "uv.lock").is_file() else "python3"
+    python = next((f"{tool} run python" for tool in ("uv", "poetry") if (folder / f"{tool}.lock").is_file()), "python3")
     test_folders = {file.parent.relative_to(folder).as_posix() for file in files}
     if test_folders in ({"."}, {"tests"}, {"test"}) and all("TestCase" in _text(file) for file in files):
         return f"{python} -m unittest discover -s {test_folders.pop()} -p '*test*.py'"
@@ -39,7 +99,10 @@ def _declared(folder: Path, name: str) -> str | None:
         return f"make {name}"
     # `npm init` writes a test script that only fails.
     has_script = re.search(rf'"{name}"\s*:\s*"(?!echo \\"Error)', _text(folder / "package.json"))
-    return f"npm run {name}" if has_script else None
+    # npm cannot run the scripts of Yarn's Plug'n'Play, and one who uses Bun may have no npm.
+    runners = (("yarn", "yarn.lock"), ("bun", "bun.lock"), ("bun", "bun.lockb"))
+    runner = next((tool for tool, lock in runners if (folder / lock).is_file()), "npm")
+    return f"{runner} run {name}" if has_script else None
 
 
 def _text(file: Path) -> str:

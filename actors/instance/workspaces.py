@@ -1,13 +1,18 @@
-"""Where each issue, and each task of a workflow, is worked on."""
+"""Where each issue, and each task in a git project, is worked on."""
 
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from hashlib import sha256
 from pathlib import Path
 
-from fleetlog.actors.host.git import enclosing_repository
+from fleetlog.actors.host.locks import locked_unless
 from fleetlog.actors.host.worktrees.target_branch import TargetBranch
 from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
+from fleetlog.actors.instance.projects import is_operators, repository_around
 from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.change_state import Change
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.settings import RepositorySettings, Settings
 
@@ -28,16 +33,46 @@ def workspace_of(instance: Instance, settings: Settings, task: Task) -> Worktree
     if repo := repository_of(settings, task):
         clone = instance.root / "work/_repos" / f"{repo.repo}.git"
         url = f"{web_url(settings)}/{repo.repo}.git"
-        return Worktree(folder, branch, clone, url, f"origin/{repo.base or 'HEAD'}")
+        return Worktree(folder, branch, instance.trash / name, clone, url, f"origin/{repo.base or 'HEAD'}")
     agent_settings = settings.agents.get(task.spec.list)
     workdir = agent_settings.workdir if agent_settings else None
-    local = enclosing_repository(instance.workdir(task.spec.list, workdir)) if workdir else None
-    return Worktree(folder, branch, local)
+    local = repository_around(instance, instance.workdir(task.spec.list, workdir)) if workdir else None
+    is_usable = local and is_operators(instance, settings, local)
+    return Worktree(folder, branch, instance.trash / name, local if is_usable else None)
 
 
 def worktree_in(instance: Instance, project: str, branch: str, base: str = "HEAD") -> Worktree:
     """Return the worktree for a branch of a local project."""
-    return Worktree(instance.root / "work/_tasks" / branch.rpartition("/")[2], branch, Path(project), base=base)
+    name = branch.rpartition("/")[2]
+    return Worktree(instance.worktrees / name, branch, instance.trash / name, Path(project), base=base)
+
+
+def worktree_of(instance: Instance, change: Change) -> Worktree:
+    return worktree_in(instance, change.begun.repository, change.branch, change.begun.base)
+
+
+@contextmanager
+def scratch_worktree(instance: Instance, repository: Path, base: str, name: str) -> Iterator[Worktree]:
+    """Yield a worktree, not yet made, for Fleetlog's own merges and tests. It is deleted afterwards.
+
+    Whoever uses a name holds a lock for it, so one that a crash left is deleted too.
+    """
+    scratch = worktree_in(instance, str(repository), f"fleetlog/{name}", base)
+    if scratch.folder.exists() or scratch.tip():
+        scratch.discard()
+    try:
+        yield scratch
+    finally:
+        if scratch.folder.exists():
+            scratch.discard()
+
+
+def occupying_checkout(
+    instance: Instance, folder: Path, is_cancelled: Callable[[], bool]
+) -> AbstractContextManager[None]:
+    """Hold the lock that keeps two tasks from working in place in one checkout at once."""
+    name = sha256(bytes(folder)).hexdigest()[:16]
+    return locked_unless(instance.data / "locks" / name, is_cancelled)
 
 
 def target_branch_of(workflow: OpenWorkflowState) -> TargetBranch | None:

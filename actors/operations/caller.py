@@ -39,6 +39,10 @@ class Caller(OpenInstance):
     def acting_for(self, person: str | None) -> Self:
         return replace(self, principal=replace(self.principal, person=person))
 
+    def as_operator(self) -> Self:
+        """Return a caller that may read everything, for an operation which then hides what this one may not."""
+        return replace(self, principal=Principal())
+
     def in_folder(self, cwd: Path | None) -> Self:
         return replace(self, principal=replace(self.principal, cwd=cwd))
 

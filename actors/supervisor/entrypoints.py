@@ -88,7 +88,7 @@ def heartbeat(instance: Instance, log: RemoteEventLog) -> Callable[[], None]:
 
     send_lines(instance, actor="heartbeat")
     consumer = EventConsumer("heartbeat", log)
-    act = TaskSchedulerActor(consumer, partial(read_usage, instance)).act
+    act = TaskSchedulerActor(instance, consumer, partial(read_usage, instance)).act
     return lambda: consumer.run(act)
 
 

@@ -7,7 +7,7 @@ import typer
 from fleetlog.actors.operations.chat import approvals
 from fleetlog.cli.arguments import Format, duration, text_or_stdin
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import indented, note, print_json, say
+from fleetlog.cli.output import escape_controls, indented, note, print_json, say
 from fleetlog.events.errors import Refused
 
 app = typer.Typer()
@@ -51,10 +51,14 @@ def approve(
     approval: str,
     always: Annotated[bool, typer.Option("--always", help="Also allow the agent that folder from now on.")] = False,
 ) -> None:
-    """Approve a request."""
+    """Approve a request. A push is made at once, with this terminal's credentials."""
     with as_caller(despite_broken_settings=True) as caller:
-        approvals.answer_approval(caller, approval, approved=True, lasting=always)
+        pushed = approvals.approve_and_push(caller, approval, lasting=always)
     say("Approved.")
+    if pushed and pushed.status == "failed":
+        raise Refused(pushed.detail)
+    if pushed:
+        say(escape_controls(pushed.detail))
 
 
 @app.command()

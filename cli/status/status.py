@@ -54,6 +54,8 @@ def status(at: At = None, output: Format = "text") -> None:
         print_table(("issue", "state", "for", "agent", "cost", "title", "why"), rows)
         if more := found.issues[_ISSUES_SHOWN:]:
             say(f"and {len(more)} more, which --format json has")
+    if found.changes:
+        say(f"\nWaiting for review: {one_line(', '.join(found.changes), 200)}. `fleetlog review` shows their changes.")
     if found.approvals:
         say(f"\nWaiting for approval: {', '.join(found.approvals)}. `fleetlog approval list` shows what for.")
     if polls := [f"{each.name} {format_local(each.last_poll, zone)}" for each in found.connectors if each.last_poll]:

@@ -8,9 +8,10 @@ import typer
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task, update_task
+from fleetlog.actors.operations.tasks.placing import checkout_warnings
 from fleetlog.cli.arguments import Format, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
-from fleetlog.cli.output import print_json, say
+from fleetlog.cli.output import print_json, say, warn
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.tasks import NotifyOn
 
@@ -34,6 +35,13 @@ Script = Annotated[str | None, typer.Option(metavar="NAME", help="Run this entry
 Model = Annotated[str | None, typer.Option(help="A model or a slot, such as small, in place of the agent's own.")]
 MaxUsd = Annotated[float | None, typer.Option(help="The most that all its runs may cost.")]
 MaxTokens = Annotated[int | None, typer.Option(help="The most tokens that all its runs may use.")]
+InPlace = Annotated[
+    bool | None,
+    typer.Option("--in-place/--worktree", help="Work in the checkout itself, with no review. `undo` works."),
+]
+Branch = Annotated[
+    str | None, typer.Option(help="The branch to start from and merge into. The current one if left out.")
+]
 
 _NOTHING = ("", "none")
 
@@ -60,6 +68,8 @@ def add(
     model: Model = None,
     max_usd: MaxUsd = None,
     max_tokens: MaxTokens = None,
+    in_place: InPlace = None,
+    branch: Branch = None,
     output: Format = "text",
 ) -> None:
     """Put a task on the board, and print its id."""
@@ -67,6 +77,8 @@ def add(
         draft = _draft(caller, ctx.params)
         task = add_task(caller, draft, Path.cwd())
         warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
+        for warning in checkout_warnings(caller, task):
+            warn(warning)
     if output == "json":
         print_json({"id": task})
     else:
@@ -96,6 +108,8 @@ def update(
     model: Model = None,
     max_usd: MaxUsd = None,
     max_tokens: MaxTokens = None,
+    in_place: InPlace = None,
+    branch: Branch = None,
 ) -> None:
     """Change a task. --after, --file and --tag replace what it had. An empty value clears, as 0 does a cap."""
     with as_caller() as caller:
@@ -113,7 +127,7 @@ def _draft(fleet: OpenInstance, params: dict[str, Any]) -> TaskDraft:
     for name, value in given.items():
         if name in ("title", "notes"):
             given[name] = text_or_stdin(value)
-        elif name in ("due", "repeat", "script", "model") and value.strip().lower() in _NOTHING:
+        elif name in ("due", "repeat", "script", "model", "branch") and value.strip().lower() in _NOTHING:
             given[name] = None
         elif name == "due":
             given[name] = parse_time(value, fleet.now(), fleet.zone, "future")

@@ -1,6 +1,5 @@
 """The `queue add`, `list`, `remove` and `clear` commands."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +7,11 @@ import typer
 
 from fleetlog.actors.operations.tasks import queue
 from fleetlog.actors.operations.tasks.editing import remove_tasks
-from fleetlog.cli.arguments import Format, text_or_stdin
+from fleetlog.actors.operations.tasks.placing import checkout_warnings
+from fleetlog.cli.arguments import Format, Yes, must_confirm, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
-from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
-from fleetlog.events.errors import Refused
+from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say, warn
+from fleetlog.cli.tasks.add_update import InPlace
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.tasks import NotifyOn
 
@@ -25,12 +25,15 @@ def add(
     text: Annotated[str, typer.Argument(help="The prompt, or - for standard input.")],
     notify_on: Annotated[NotifyOn, typer.Option(case_sensitive=False, help="When to announce its end.")] = "failure",
     agent: Annotated[str | None, typer.Option(help="The default agent if left out.")] = None,
+    in_place: InPlace = None,
 ) -> None:
     """Queue a prompt, and print its task's id."""
     with as_caller() as caller:
         text = text_or_stdin(text)
-        say(queue.enqueue(caller, text, agent, notify_on, Path.cwd()))
+        say(task := queue.enqueue(caller, text, agent, notify_on, Path.cwd(), in_place=in_place))
         warn_of_secrets(caller, text, agent=agent)
+        for warning in checkout_warnings(caller, task):
+            warn(warning)
 
 
 @commands.command("list")
@@ -57,13 +60,10 @@ def remove(task: str) -> None:
 
 
 @commands.command()
-def clear(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
+def clear(yes: Yes = False) -> None:
     """Drop every waiting prompt."""
     with as_caller() as caller:
         waiting = [row.id for row in queue.pending(caller)]
-        if waiting and not yes:
-            if not sys.stdin.isatty():
-                raise Refused(f"That would remove {counted(len(waiting), 'task')}. Confirm it with --yes.")
-            typer.confirm(f"Remove {counted(len(waiting), 'task')}?", abort=True, err=True)
+        must_confirm(f"remove {counted(len(waiting), 'task')}", yes or not waiting)
         remove_tasks(caller, waiting)
     say(f"Removed {counted(len(waiting), 'task')}.")

@@ -1,5 +1,6 @@
-"""The `task list`, `show` and `remove` commands. The group's other commands are in `editing.py` and `claims.py`."""
+"""The `task list`, `show` and `remove` commands. The group's other commands are added from their own files."""
 
+from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated
@@ -7,14 +8,18 @@ from typing import Annotated
 import typer
 from msgspec.structs import fields
 
-from fleetlog.actors.operations.tasks.board import TaskRow, Which, list_tasks, show_task
+from fleetlog.actors.operations.changes.review import diff_of_change
+from fleetlog.actors.operations.tasks.board import TaskRow, Which, list_tasks, show_task, task_outcome
+from fleetlog.actors.operations.tasks.change_rows import TEST_RESULTS
 from fleetlog.actors.operations.tasks.editing import remove_tasks
 from fleetlog.actors.operations.views import query_views
 from fleetlog.cli.arguments import At, Format
+from fleetlog.cli.changes import verdicts
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import indented, note, one_line, print_json, print_table, say
 from fleetlog.cli.runs.runs import print_runs
 from fleetlog.cli.tasks import add_update, claims
+from fleetlog.events.errors import Refused
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.tasks.board import Task
@@ -25,6 +30,7 @@ commands = typer.Typer(help="The task board.", no_args_is_help=True)
 app.add_typer(commands, name="task")
 commands.add_typer(add_update.commands)
 commands.add_typer(claims.commands)
+commands.add_typer(verdicts.commands)
 
 _COLOURS = {"claimed": "green", "parked": "red", "done": "bright_black"}
 
@@ -72,6 +78,8 @@ def _why(row: TaskRow, zone: tzinfo) -> str:
     if row.block_reason and row.status == "open":
         until = f", until {format_local(row.block_reason.until, zone)}" if row.block_reason.until else ""
         return row.block_reason.reason + until
+    if row.completed and row.change:
+        return f"{format_local(row.completed, zone)}; its change is {row.change.status}"
     if row.completed:
         return format_local(row.completed, zone)
     if row.agent:
@@ -81,13 +89,18 @@ def _why(row: TaskRow, zone: tzinfo) -> str:
 
 @commands.command()
 def show(task: str, output: Format = "text") -> None:
-    """Show one task, with its runs."""
+    """Show one task, with its reply, its change and its runs."""
     with as_caller() as caller:
         row = show_task(caller, task)
         runs = query_views(caller, RunsQuery(limit=None if output == "json" else 10, task=row.id))
+        outcome = task_outcome(caller, row.id)
+        change, stat = row.change, ""
+        with suppress(Refused):  # its branch was pruned
+            stat = diff_of_change(change, stat=True) if change else ""
         zone = caller.zone
     if output == "json":
-        print_json({**{each.encode_name: getattr(row, each.name) for each in fields(row)}, "runs": runs})
+        shown = {each.encode_name: getattr(row, each.name) for each in fields(row)}
+        print_json({**shown, "reply": outcome.reply, "kept": outcome.kept, "runs": runs})
         return
     say(f"{typer.style(row.id, bold=True)} {indented(row.title).strip()}")
     facts = {
@@ -99,7 +112,12 @@ def show(task: str, output: Format = "text") -> None:
         "repeat": row.repeat and f"{row.repeat}{', from completion' if row.from_completion else ''}",
         "script": row.script,
         "workflow": row.workflow and f"{row.workflow} ({row.step_kind})",
-        "project": row.project,
+        "project": f"{row.project}{', in place' if row.in_place else ''}",
+        "branch": f"{change.branch}, for {change.target}"
+        if change
+        else not row.in_place and row.branch and f"from {row.branch}",
+        "change": change
+        and f"{change.status}{f', as {change.hold}' if change.hold else ''}; tests {TEST_RESULTS[change.tests]}",
         **{name: ", ".join(getattr(row, name)) for name in ("after", "files", "tags")},
         "failures": row.failures,
         "trouble": row.trouble,
@@ -113,6 +131,14 @@ def show(task: str, output: Format = "text") -> None:
             say(f"  {typer.style(name.ljust(9), dim=True)} {one_line(str(value), 400)}")
     if row.notes:
         say(f"\n{indented(row.notes, '  │ ')}")
+    for comment in change.comments if change else ():
+        say(f"\n{typer.style('Sent back', bold=True)}\n{indented(comment)}")
+    if outcome.reply:
+        say(f"\n{typer.style('Reply', bold=True)}\n{indented(outcome.reply)}")
+    if stat:
+        say(f"\n{indented(stat, ' ')}")
+    for kept in outcome.kept:
+        say(f"\n{one_line(kept, 2000)}")
     if runs:
         say()
         print_runs(runs, zone)

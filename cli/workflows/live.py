@@ -5,10 +5,12 @@ import sys
 from datetime import timedelta
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.tasks.change_rows import describe_kept
 from fleetlog.actors.operations.workflows.progress import follow
 from fleetlog.cli.output import note, one_line
 from fleetlog.cli.workflows.graph import bar
 from fleetlog.events import tasks, workflows
+from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import EventLog, read_string
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
@@ -46,6 +48,8 @@ def _describe(log: EventLog, workflow: OpenWorkflowState, event: Event) -> str |
             return f"{task} {action}: {title}"
         case workflows.WorkMerged(task=task, branch=branch, tested=tested):
             return f"{task} {'passes the tests, and is merged' if tested else 'is merged'} into {branch}."
+        case LeftoverWorkKept():
+            return describe_kept(log, event)
         case workflows.BranchScored(task=task, score=score):
             return f"{task} is scored: {why_disqualified(score) or describe_score(score)}."
         case workflows.WorkRejected(task=task, reason=reason):

@@ -34,6 +34,9 @@ def run(
     tasks: Annotated[list[str] | None, typer.Option("--task", metavar="ID", help="Only this one. Repeatable.")] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent works.")] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Then have another agent check each task.")] = False,
+    review: Annotated[
+        bool, typer.Option("--review", help="Merge nothing: each task's change waits for review.")
+    ] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Try parked tasks again.")] = False,
     test: Test = None,
     wait: Wait = "10m",
@@ -43,8 +46,10 @@ def run(
     output: Format = "text",
 ) -> None:
     """Work the project's plan to its end. Exits with 1 unless every task is done."""
-    if verify and (detach or tasks or agent):
-        raise typer.BadParameter("--verify goes with the whole plan, so not with --detach, --task or --agent.")
+    if verify and (detach or tasks or agent or review):
+        raise typer.BadParameter(
+            "--verify goes with the whole plan's merged work, so not with --detach, --task, --agent or --review."
+        )
     timeout = duration(wait) or timedelta(0)
     with as_caller() as caller:
         rows = [show_task(caller, name) for name in tasks or ()]
@@ -58,7 +63,7 @@ def run(
             note("That is done already.")
             return
         default_agent(caller)  # refuses if there is no agent
-        scope = cycle.PlanRunOptions([row.id for row in rows if row.status != "done"], agent, retry)
+        scope = cycle.PlanRunOptions([row.id for row in rows if row.status != "done"], agent, retry, review)
         with plan_lock(caller, folder):
             set_checks(caller, folder, test, None)
             if detach:
@@ -74,7 +79,12 @@ def run(
         else:
             cost = "" if row.cost_usd is None else f", for {format_usd(row.cost_usd)}"
             say(f"{row.id}: {row.done} of {counted(row.total, 'task')} done{cost}.")
-        if any(member.merged and not member.merged.tested for member in plan.builds.values()):
+        if waiting := [each.id for each in row.tasks if each.change and each.change.status == "waiting"]:
+            note(f"Waiting for review: {', '.join(waiting)}. `fleetlog review` shows their changes.")
+        merges = [member.merged for member in plan.builds.values() if member.merged]
+        if any(each.failed_before for each in merges):
+            warn("The tests failed before this work too, so only new failures were held against it.")
+        if any(not (each.tested or each.failed_before) for each in merges):
             warn("No test command was found, so work was merged untested. Name one with --test COMMAND.")
         must_be_done(caller, left)
 

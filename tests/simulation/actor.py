@@ -78,7 +78,7 @@ class SimulatedActor:
         return Agent(self.name.partition("/")[2], caller.instance, self.consumer, head, runners).act
 
     def _heartbeat(self):
-        return TaskSchedulerActor(self.consumer, lambda url: None).act
+        return TaskSchedulerActor(self.world.caller.instance, self.consumer, lambda url: None).act
 
     def _telegram(self):
         bot, pace = FakeBot(self.world.posted, self.fault), SimpleNamespace(wait=lambda chat: None)

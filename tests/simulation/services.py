@@ -14,7 +14,7 @@ from fleetlog.actors.connectors.linear.schema import (
     LinearUser,
     LinearWorkflowState,
 )
-from fleetlog.actors.connectors.shared.errors import ServiceOutageError
+from fleetlog.actors.host.service_errors import ServiceOutageError
 
 _KINDS = {"Ready": "unstarted", "In Progress": "started", "To deploy": "started", "Done": "completed"}
 STATES = {name: LinearWorkflowState(name, name, kind) for name, kind in _KINDS.items()}

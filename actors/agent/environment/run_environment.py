@@ -19,7 +19,6 @@ from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.agent.sidecars.launching import SidecarLaunchContext
 from fleetlog.actors.agent.sidecars.pool import RunningSidecar, SidecarPool
-from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM, PathPolicy, resolve_path
 from fleetlog.actors.instance.assets.catalogue import read_catalogue
@@ -29,6 +28,7 @@ from fleetlog.actors.instance.assets.sidecars import read_sidecars
 from fleetlog.actors.instance.container_options import engine_of, path_policy_for
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER, McpServerConfig
+from fleetlog.actors.instance.projects import checkout_of
 from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import EventLog
@@ -159,7 +159,7 @@ class RunEnvironmentBuilder:
 
     def _path_policy(self, request: RunRequest, assets: RunAssets) -> PathPolicy:
         root = self.instance.root
-        base = path_policy_for(self.instance, _checkout_of(request.workdir, self.instance))
+        base = path_policy_for(self.instance, checkout_of(self.instance, request.workdir))
         if request.approver:
             allowed = request.approver.folders()
         else:
@@ -206,18 +206,6 @@ class RunEnvironmentBuilder:
             for name in ("no_proxy", "NO_PROXY"):
                 env[name] = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), *direct)))
         return replace(request, env=env, servers=tuple(servers))
-
-
-def _checkout_of(workdir: Path, instance: Instance) -> Path:
-    """Return the top of the work directory's repository, without which git does not work there.
-
-    A repository that holds the home, or the instance with this folder in it, is not the agent's project.
-    """
-    workdir = workdir.resolve()
-    if not (top := enclosing_repository(workdir)):
-        return workdir
-    holds_instance = workdir.is_relative_to(instance.root) and instance.root.is_relative_to(top)
-    return workdir if holds_instance or Path.home().resolve().is_relative_to(top) else top
 
 
 def _prepare_accounts(agent_settings: AgentSettings, env: Mapping[str, str]) -> None:

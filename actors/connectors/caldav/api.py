@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 
 from msgspec import Struct
 
-from fleetlog.actors.connectors.shared.errors import (
+from fleetlog.actors.host.service_errors import (
     ConcurrentEditError,
     RejectedRequestError,
     ServiceCredentialsError,

@@ -6,9 +6,9 @@ import structlog
 
 from fleetlog.actors.connectors.caldav.api import PASSWORD, CalDavClient
 from fleetlog.actors.connectors.caldav.sync import CalDavSync
-from fleetlog.actors.connectors.shared.errors import ServiceCredentialsError
 from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
+from fleetlog.actors.host.service_errors import ServiceCredentialsError
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import EventConsumer

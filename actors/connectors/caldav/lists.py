@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fleetlog.actors.connectors.caldav.api import CalDavClient, CalDavCollection
-from fleetlog.actors.connectors.shared.errors import ServiceCredentialsError, ServiceOutageError
+from fleetlog.actors.host.service_errors import ServiceCredentialsError, ServiceOutageError
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.validation import checked_label
 from fleetlog.events.errors import Refused, StorageError

@@ -9,7 +9,7 @@ from fleetlog.actors.connectors.caldav.api import CalDavClient
 from fleetlog.actors.connectors.caldav.lists import SyncedCalDavCollections, collecting_problems
 from fleetlog.actors.connectors.caldav.reading import item_seen_event, parse_item, todo_from
 from fleetlog.actors.connectors.caldav.writing import new_item, patch
-from fleetlog.actors.connectors.shared.errors import ConcurrentEditError
+from fleetlog.actors.host.service_errors import ConcurrentEditError
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state

@@ -4,11 +4,11 @@ from datetime import datetime, timedelta
 
 import structlog
 
-from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
 from fleetlog.actors.connectors.github.steps import PullRequestPipeline
 from fleetlog.actors.connectors.github.tokens import GitHubApp
 from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.connectors.shared.pauses import PAUSE_AFTER_REFUSAL
+from fleetlog.actors.host.github_api import GitHubClient, GitHubError
 from fleetlog.actors.instance.workspaces import repository_of, workspace_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 from urllib.parse import quote
 
-from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
+from fleetlog.actors.host.github_api import GitHubClient, GitHubError
 from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.instance.workspaces import repository_of

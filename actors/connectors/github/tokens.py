@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
+from fleetlog.actors.host.github_api import GitHubClient, GitHubError
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import agent_variable

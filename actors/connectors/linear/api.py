@@ -11,13 +11,13 @@ import httpx2
 import msgspec
 
 from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearPage, LinearUser
-from fleetlog.actors.connectors.shared.errors import (
+from fleetlog.actors.host.http_clients import http_client
+from fleetlog.actors.host.service_errors import (
     ExternalServiceError,
     RejectedRequestError,
     ServiceCredentialsError,
     ServiceOutageError,
 )
-from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.identity import agent_variable, linear_key_name
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance

@@ -9,9 +9,9 @@ import structlog
 
 from fleetlog.actors.connectors.linear.api import LinearClient, credentials
 from fleetlog.actors.connectors.linear.sync import LinearSync
-from fleetlog.actors.connectors.shared.errors import ExternalServiceError, ServiceOutageError
 from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
+from fleetlog.actors.host.service_errors import ExternalServiceError, ServiceOutageError
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import EventConsumer

@@ -10,8 +10,8 @@ from fleetlog.actors.connectors.linear.api import LinearClient
 from fleetlog.actors.connectors.linear.changes import IssueDiffer
 from fleetlog.actors.connectors.linear.schema import LinearIssue, LinearUser
 from fleetlog.actors.connectors.linear.writes import LinearNameMissing, LinearWriter
-from fleetlog.actors.connectors.shared.errors import ConcurrentEditError, RejectedRequestError, ServiceOutageError
 from fleetlog.actors.host.locks import locked
+from fleetlog.actors.host.service_errors import ConcurrentEditError, RejectedRequestError, ServiceOutageError
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
@@ -108,14 +108,17 @@ class LinearSync:
 
     def drop(self, task: Task, issue: Issue) -> None:
         """Stop following an issue, and remove its worktree if it is done."""
+        kept: Sequence[Event] = []
         if issue.state.column == "done":
             if task.claim:
                 return  # its run ends first
             try:
-                workspace_of(self._caller.instance, self._caller.settings, task).remove()
+                workspace = workspace_of(self._caller.instance, self._caller.settings, task)
+                workspace.remove()
+                kept = workspace.what_was_kept(task.id, notify=True)
             except (Refused, OSError) as error:
                 structlog.get_logger().warning("cannot remove a worktree", task=task.id, problem=str(error))
-        self._decide(lambda: [IssueUnwatched(task=task.id)])
+        self._decide(lambda: [*kept, IssueUnwatched(task=task.id)])
 
     def _record_changes(self, client: LinearClient, remote: LinearIssue) -> None:
         differ = self._differ(client)

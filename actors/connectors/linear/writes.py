@@ -11,7 +11,7 @@ from fleetlog.actors.connectors.linear.schema import (
     LinearUser,
     LinearWorkflowState,
 )
-from fleetlog.actors.connectors.shared.errors import ConcurrentEditError
+from fleetlog.actors.host.service_errors import ConcurrentEditError
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.parsing.checkboxes import open_boxes, tick_box
 from fleetlog.events.rules.tasks.issue_state import PendingIssueWrite

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from fleetlog.actors.gateway.tools import forge, memory, tasks, team
+from fleetlog.actors.gateway.tools import changes, forge, memory, tasks, team
 from fleetlog.actors.operations.endpoints import ToolOrRoute
 from fleetlog.events.errors import Refused, did_you_mean
 
-TOOLS: dict[str, ToolOrRoute] = {**team.TOOLS, **tasks.TOOLS, **forge.TOOLS, **memory.TOOLS}
+TOOLS: dict[str, ToolOrRoute] = {**team.TOOLS, **tasks.TOOLS, **forge.TOOLS, **memory.TOOLS, **changes.TOOLS}
 READ_ONLY = "read-only"
 
 

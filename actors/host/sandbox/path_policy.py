@@ -31,6 +31,11 @@ def resolve_path(base: Path, typed: str) -> Path:
     return Path(os.path.realpath(base / os.path.expanduser(typed)))  # noqa: PTH111 - it leaves an unknown ~user alone
 
 
+def is_direct(folder: Path, path: str) -> bool:
+    """Whether no link lies on the way from a folder to a relative path. The path itself may be one."""
+    return Path(os.path.realpath((folder / path).parent)) == (folder.resolve() / path).parent
+
+
 class PathPolicy(Struct, frozen=True):
     """The paths that an agent may write (`open`), may only read (`readable`), and may not see (`closed`).
 

@@ -2,33 +2,56 @@
 
 import os
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from fleetlog.actors.host.git import AS_FLEETLOG, git, git_entries
+from fleetlog.actors.host.git import (
+    AS_FLEETLOG,
+    FLEETLOG_EMAIL,
+    LITERAL_PATHS,
+    SLOW_S,
+    git,
+    git_bytes,
+    git_entries,
+    is_ancestor,
+    nul_separated,
+    operation_in_progress,
+    printable,
+    tip_of,
+)
+from fleetlog.actors.host.sandbox.path_policy import is_direct
+from fleetlog.actors.host.worktrees import submodules
+from fleetlog.actors.host.worktrees.history import gitlinks_in, secret_files_in, without_files
+from fleetlog.actors.host.worktrees.leftovers import NOT_WORK, WorktreeLeftovers
+from fleetlog.actors.host.worktrees.secret_files import is_secret_file, read_start
+from fleetlog.events.changes import Diffstat
 from fleetlog.events.errors import Refused
-from fleetlog.events.workflows import BranchScore
 
-# What running a project leaves behind, even where no .gitignore says so. An agent can still commit these itself.
-_BYPRODUCTS = ("__pycache__/**", ".*_cache/**", "node_modules/**", ".venv/**", ".fleetlog/**", ".env", ".env*.local")
-NOT_WORK = tuple(f":(exclude,glob)**/{pattern}" for pattern in _BYPRODUCTS)
+# With a fixed date a commit is the same each time, so a conflict that was resolved against it stays so.
+_FIXED_DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2000-01-01T00:00:00Z")
 
 
 class TaskCheckout:
     """The git operations on one task's worktree, which an agent may have left in any state."""
 
-    def __init__(self, repository: Path, folder: Path, branch: str) -> None:
+    def __init__(self, repository: Path, folder: Path, branch: str, trash: Path, *, is_linked: bool = True) -> None:
         self._repository = repository
         self._folder = folder
         self._branch = branch
+        self._trash = trash
+        self._is_linked = is_linked  # or else it is a submodule's clone, with a config of its own
+        self._leftovers = WorktreeLeftovers(folder, trash)
+        self.rescue_branch = f"{branch}-kept"  # has the commits that the agent left on no branch
 
     @cached_property
     def _env(self) -> dict[str, str]:
         """Point git at the repository's own config, whatever the worktree has been made to point to."""
+        if not self._is_linked:
+            return {}
         return {"GIT_COMMON_DIR": git(self._repository, "rev-parse", "--path-format=absolute", "--git-common-dir")}
 
     def _git(self, *arguments: str) -> str:
-        return git(self._folder, *AS_FLEETLOG, *arguments, env=self._env)
+        return git(self._folder, *AS_FLEETLOG, *arguments, env=self._env, timeout_s=SLOW_S)
 
     def _git_entries(self, *arguments: str) -> list[str]:
         return git_entries(self._folder, *arguments, env=self._env)
@@ -37,26 +60,152 @@ class TaskCheckout:
     def head_commit(self) -> str:
         return self._git("rev-parse", "HEAD")
 
+    @property
+    def is_merging(self) -> bool:
+        return (self._folder / self._git("rev-parse", "--git-path", "MERGE_HEAD")).exists()
+
+    def is_untouched(self, base: str) -> bool:
+        """Whether nothing has been done in the worktree since it was checked out at `base`."""
+        with suppress(Refused):
+            is_at_base = self.head_commit == base == tip_of(self._repository, self._branch)
+            return is_at_base and self.is_clean and not self._leftovers.has_own_files()
+        return False
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether every tracked file is as the last commit has it."""
+        return not (self.is_merging or self._git_entries("status", "--untracked-files=no"))
+
     def unlock(self) -> None:
         """Remove the lock files that a crash left. The processes that held them are gone."""
-        for name in ("index.lock", "HEAD.lock", f"refs/heads/{self._branch}.lock"):
-            (self._folder / self._git("rev-parse", "--git-path", name)).unlink(missing_ok=True)
+        refs = (f"refs/heads/{name}.lock" for name in (self._branch, self.rescue_branch))
+        options = (
+            word for name in ("index.lock", "HEAD.lock", "ORIG_HEAD.lock", *refs) for word in ("--git-path", name)
+        )
+        for path in self._git("rev-parse", *options).split("\n"):
+            (self._folder / path).unlink(missing_ok=True)
 
     def commits_beyond(self, *others: str) -> int:
         """Count the commits of HEAD that none of `others` has."""
         return int(self._git("rev-list", "--count", "HEAD", "--not", *others))
 
-    def commit_all(self, message: str) -> None:
-        """Commit all work on the task's branch, even if the agent left that branch. This also concludes a merge."""
-        self._must_hold_no_repository()
+    def must_be_finished(self) -> None:
+        """Refuse work that cannot be committed as it is. The message is for the agent."""
+        if nested := self.foreign_repositories():
+            raise Refused(
+                f"{printable(nested[0])} is a repository of its own, which cannot be merged. Remove its .git."
+            )
+        if (unfinished := operation_in_progress(self._folder)) in ("rebase", "am"):
+            raise Refused(f"A git {unfinished} is unfinished. End it with `git {unfinished} --continue` or `--abort`.")
         if marked := self._files_with_conflict_markers():
             raise Refused(f"{', '.join(marked)} still has conflict markers. Resolve each, and remove them.")
-        self._git("update-ref", f"refs/heads/{self._branch}", "HEAD")
-        self._git("symbolic-ref", "HEAD", f"refs/heads/{self._branch}")
+
+    def commit_all(self, message: str, base: str) -> None:
+        """Commit all work on the task's branch, even if the agent left that branch. This also concludes a merge.
+
+        New secret files are left out, even from the agent's own commits since `base`. They go to the trash.
+        """
+        self.return_to_branch(base)
+        for path in submodules.own_submodules(self._folder):
+            self._commit_submodule(path, message)
         self._git("add", "--update")
-        self._git("add", "--all", "--", ".", *NOT_WORK)
-        if self._is_merging() or self._git_entries("diff", "--cached", "--name-only"):
-            self._git("commit", "--quiet", "--no-verify", f"--message={message}")
+        new = self._new_files()
+        installed = self._leftovers.installed_among(new)
+        work = (path for path in new if path not in installed and not self._is_secret(path))
+        self._git_reading(nul_separated(work), "update-index", "--add", "--replace", "-z", "--stdin")
+        staged = self._git_entries("diff", "--cached", "--name-only", "--no-renames", "--diff-filter=A")
+        if self.is_merging:
+            ours = self._git_entries("diff", "--cached", "--name-only", "--no-renames", "MERGE_HEAD", "--")
+            staged = sorted(set(staged) & set(ours))
+        self._untrack([path for path in staged if self._is_secret(path)])
+        if self.is_merging or self._git_entries("diff", "--cached", "--name-only", "--ignore-submodules=dirty"):
+            self._git_reading(message.encode(), "commit", "--quiet", "--no-verify", "--cleanup=whitespace", "--file=-")
+        self._sweep()
+
+    def _git_reading(self, stdin: bytes, *arguments: str) -> None:
+        env = self._env | LITERAL_PATHS
+        git_bytes(self._folder, *AS_FLEETLOG, *arguments, env=env, stdin=stdin, timeout_s=SLOW_S)
+
+    def _is_secret(self, path: str) -> bool:
+        return path in self._copied or is_secret_file(path, partial(read_start, self._folder / path))
+
+    @cached_property
+    def _copied(self) -> set[str]:
+        return set(self._leftovers.record().copied)
+
+    def _untrack(self, paths: list[str]) -> None:
+        if paths:
+            self._git_reading(nul_separated(paths), "update-index", "--force-remove", "-z", "--stdin")
+
+    def _commit_submodule(self, path: str, message: str) -> None:
+        """Commit what the agent left in a submodule, and give its commits to the operator's clone."""
+        inner = TaskCheckout(
+            self._repository / path, self._folder / path, self._branch, self._trash / path, is_linked=False
+        )
+        if inner._git_entries("status", "--", ".", *NOT_WORK):
+            inner.must_be_finished()
+            inner.commit_all(message, inner.head_commit)
+        if submodules.has_own_commits(self._folder / path):
+            submodules.hand_over(self._folder / path, self._repository / path, self._branch)
+
+    def return_to_branch(self, base: str) -> None:
+        """Put HEAD on the task's branch, with the commit that the agent worked on last and no secret file in it.
+
+        Every other commit that the agent made, and that no branch has, gets onto the rescue branch first.
+        """
+        ref = f"refs/heads/{self._branch}"
+        tip = tip_of(self._folder, self._branch)
+        try:
+            head = self.head_commit
+        except Refused:  # the agent began an orphan branch
+            head = tip or self._git("rev-parse", base)
+        only_looks_back = tip and head != tip and is_ancestor(self._folder, head, tip)
+        if tip and only_looks_back and not self._git_entries("status", "--ignore-submodules", "--", ".", *NOT_WORK):
+            with suppress(Refused):  # an ignored file is in the way
+                self._git("checkout", "--quiet", "--no-overwrite-ignore", "--detach", tip)
+                head = tip
+        cleaned, secret = self._without_secrets(head, base)
+        self._rescue(cleaned, [*self._commits_visited(), *filter(None, [tip])], base)
+        self._untrack(secret)
+        self._git("update-ref", ref, cleaned)
+        self._git("symbolic-ref", "HEAD", ref)
+
+    def _without_secrets(self, commit: str, base: str) -> tuple[str, list[str]]:
+        """Return a commit without the secret files that the agent added to its history, and their paths."""
+        known = self._others_work(base)
+        secret = secret_files_in(self._folder, commit, known, self._copied)
+        return without_files(self._folder, commit, known, secret) if secret else commit, secret
+
+    def _others_work(self, base: str) -> list[str]:
+        """Return commits that the agent did not make: the base, and the tips of remotes and of checked-out branches."""
+        listed = self._git(
+            "for-each-ref", "--format=%(objectname) %(refname) %(worktreepath)", "refs/heads", "refs/remotes"
+        )
+        refs = (f"{line} ".split(" ", 2) for line in listed.splitlines())
+        own = str(self._folder.resolve())
+        tips = [tip for tip, name, place in refs if name.startswith("refs/remotes/") or place.strip() not in ("", own)]
+        return [base, *tips]
+
+    def _commits_visited(self) -> list[str]:
+        """Return the commits that anyone but Fleetlog moved this worktree's HEAD to, from its log."""
+        with suppress(OSError):
+            lines = (self._folder / self._git("rev-parse", "--git-path", "logs/HEAD")).read_bytes().splitlines()
+            commits = (line.split()[1].decode() for line in lines if f"<{FLEETLOG_EMAIL}>".encode() not in line)
+            return [commit for commit in dict.fromkeys(commits) if commit.strip("0")]
+        return []
+
+    def _rescue(self, kept: str, commits: list[str], base: str) -> None:
+        """Put those of the commits that neither `kept` nor any other branch has on the rescue branch."""
+        elsewhere = ("--not", kept, base, f"--exclude={self._branch}", "--branches", "--remotes", "--tags")
+        unreached = set(self._git("rev-list", "--ignore-missing", *commits, *elsewhere).split()) if commits else set()
+        cleaned = [self._without_secrets(each, base)[0] for each in commits if each in unreached]
+        if cleaned and self._git("rev-list", "-1", *cleaned, *elsewhere):
+            earlier = filter(None, [tip_of(self._folder, self.rescue_branch)])
+            first, *more = self._git("merge-base", "--independent", *cleaned, *earlier).split()
+            if more:
+                parents = (word for each in (first, *more) for word in ("-p", each))
+                first = self._git("commit-tree", f"{first}^{{tree}}", *parents, "-m", "Keep commits that no branch had")
+            self._git("update-ref", f"refs/heads/{self.rescue_branch}", first)
 
     def merge(self, other: str, message: str) -> list[str]:
         """Merge `other` in, and return the files that conflict, which are left unresolved.
@@ -71,55 +220,91 @@ class TaskCheckout:
 
     def transplant(self, base: str, other: str, message: str) -> list[str]:
         """Merge like `merge`, but keep only the changes since `base`, as one commit."""
-        # With a fixed date it is the same commit each time, so a conflict that was resolved stays so.
-        dated = self._env | dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2000-01-01T00:00:00Z")
-        graft = git(self._folder, *AS_FLEETLOG, "commit-tree", f"{other}^{{tree}}", "-p", base, "-m", other, env=dated)
-        if not (conflicts := self._merge(graft)):
+        if not (conflicts := self._merge(self.graft(base, other))):
             self._recommit(message, other)
         return conflicts
 
+    def graft(self, base: str, other: str) -> str:
+        """Return the commit that `transplant` merges: the files of `other`, as if they were changed from `base`."""
+        arguments = ("commit-tree", f"{other}^{{tree}}", "-p", base, "-m", other)
+        return git(self._folder, *AS_FLEETLOG, *arguments, env=self._env | _FIXED_DATES)
+
     def _merge(self, other: str) -> list[str]:
+        options = ("--quiet", "--ff", "--commit", "--no-squash", "--no-edit", "--no-verify", "--no-verify-signatures")
+        self._make_room_for(other)
         try:
-            self._git("merge", "--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash", other)
+            self._git("-c", "rerere.enabled=false", "merge", *options, "--no-autostash", other)
         except Refused:
             if conflicts := self._git_entries("diff", "--name-only", "--diff-filter=U"):
-                return conflicts
+                return list(map(printable, conflicts))
             raise
         return []
+
+    def _make_room_for(self, commit: str) -> None:
+        """Move the untracked files that a commit has too to the trash. Git would overwrite an ignored one."""
+        added = self._git_entries("diff", "--name-only", "--no-renames", "--diff-filter=A", "HEAD", commit, "--")
+        in_the_way = [path for path in added if os.path.isfile(self._folder / path)]  # noqa: PTH113 - it never raises
+        self._leftovers.move_to_trash(in_the_way)
 
     def _recommit(self, message: str, *parents: str) -> None:
         """Replace HEAD by a commit with the same tree and these parents."""
         options = (word for parent in parents for word in ("-p", parent))
-        self._git("reset", "--soft", self._git("commit-tree", "HEAD^{tree}", *options, "-m", message))
+        arguments = (*AS_FLEETLOG, "commit-tree", "HEAD^{tree}", *options)
+        commit = git_bytes(self._folder, *arguments, env=self._env, stdin=f"{message}\n".encode())
+        self._git("reset", "--soft", commit.decode().strip())
 
-    def reset(self, commit: str = "HEAD") -> None:
-        """Reset the worktree to a commit, and remove untracked files. Ignored ones stay, since tests may need them."""
-        self._git("reset", "--quiet", "--hard", commit)
-        self._git("clean", "--quiet", "-ffd", "--exclude=node_modules", "--exclude=.venv")
+    def reset(self, commit: str | None = None, *, detached: bool = False) -> None:
+        """Put the tracked files back as a commit has them, by default the branch's, and move the branch there.
 
-    def measure(self, base: str) -> BranchScore:
-        """Count the commits, lines and files that changed since `base`."""
-        entries = self._git_entries("diff", "--numstat", "--no-renames", "--no-ext-diff", "--no-textconv", base, "HEAD")
-        counts = [[int(each) if each.isdecimal() else 0 for each in entry.split("\t")[:2]] for entry in entries]
-        added, removed = (sum(pair[side] for pair in counts) for side in (0, 1))
-        return BranchScore(commits=self.commits_beyond(base), added=added, removed=removed, files=len(entries))
+        `detached` leaves the branch where it is. Only call this when all of the agent's work is committed.
+        """
+        commit = commit or f"refs/heads/{self._branch}"
+        self._make_room_for(commit)
+        where = ("--detach",) if detached else ("--ignore-other-worktrees", "--no-track", "-B", self._branch)
+        self._git("checkout", "--quiet", "--force", *where, commit, "--")
 
-    def _is_merging(self) -> bool:
-        return (self._folder / self._git("rev-parse", "--git-path", "MERGE_HEAD")).exists()
+    def restore(self) -> None:
+        """Undo what a set-up or a test run did to the tracked files of a clean worktree."""
+        self._git("reset", "--quiet", "--hard")
+
+    def start_over(self, commit: str | None = None) -> None:
+        """Reset to the work that was handed in, after a crash. What a merge or the tests left goes to the trash."""
+        self.reset(commit)
+        self._sweep()
+
+    def _sweep(self) -> None:
+        self._leftovers.move_to_trash(self._new_files())
+
+    def _new_files(self) -> list[str]:
+        return self._git_entries("ls-files", "--others", "--exclude-standard", "--", ".", *NOT_WORK)
+
+    def abandon_merge(self) -> None:
+        """Go back to before an unfinished merge. The files that it changed go to the trash, in case one was edited."""
+        self._leftovers.move_to_trash(self._git_entries("diff", "--name-only", "--ignore-submodules", "HEAD", "--"))
+        self.reset()
+
+    def measure(self, base: str) -> Diffstat:
+        """Count the files and lines that changed since `base`."""
+        return diffstat(self._folder, base, self.head_commit)
 
     def _files_with_conflict_markers(self) -> list[str]:
         with suppress(Refused):  # `git grep` fails when nothing matches
-            if self._is_merging():
+            if self.is_merging or self._git_entries("ls-files", "--unmerged"):
                 marked = self._git_entries("grep", "-l", "-I", "-E", "^(<{7}|>{7}) ")
-                return sorted(set(marked) & set(self._git_entries("diff", "--name-only", "--no-renames", "HEAD")))
+                changed = self._git_entries("diff", "--name-only", "--no-renames", "HEAD")
+                return sorted(map(printable, set(marked) & set(changed)))
         return []
 
-    def _must_hold_no_repository(self) -> None:
-        """Refuse a nested repository: git would run in it, under a config that the agent wrote."""
-        staged = self._git_entries("ls-files", "--stage")
-        gitlinks = [entry.partition("\t")[2] for entry in staged if entry.startswith("160000")]
-        untracked = self._git_entries("ls-files", "--others", "--exclude-standard", "--", ".", *NOT_WORK)
-        if nested := next(
-            (each for each in (*gitlinks, *untracked) if os.path.lexists(self._folder / each / ".git")), None
-        ):
-            raise Refused(f"{nested} is a repository of its own, which cannot be merged. Remove its .git.")
+    def foreign_repositories(self) -> list[str]:
+        """Return the repositories in the worktree that are not its submodules, and whose config an agent wrote."""
+        paths = (path.rstrip("/") for path in (*gitlinks_in(self._folder), *self._new_files()))
+        nested = (path for path in paths if os.path.lexists(self._folder / path / ".git"))
+        direct = (path for path in nested if is_direct(self._folder, f"{path}/.git"))
+        return [path for path in direct if not submodules.is_own_submodule(self._folder, path)]
+
+
+def diffstat(repository: Path, base: str, commit: str) -> Diffstat:
+    """Count the files and lines that differ between two commits. A renamed file counts once."""
+    lines = git(repository, "diff-tree", "-r", "--numstat", "--find-renames", base, commit, "--").splitlines()
+    counts = [[int(each) if each.isdecimal() else 0 for each in line.split("\t")[:2]] for line in lines if "\t" in line]
+    return Diffstat(files=len(counts), added=sum(each[0] for each in counts), removed=sum(each[1] for each in counts))

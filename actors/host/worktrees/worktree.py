@@ -2,15 +2,29 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.git import AS_FLEETLOG, delete_branch, git, tip_of
-from fleetlog.actors.host.locks import locked
+from fleetlog.actors.host.git import AS_FLEETLOG, SLOW_S, delete_branch, git, git_entries, printable, tip_of
+from fleetlog.actors.host.locks import locked, locked_unless
+from fleetlog.actors.host.sandbox.git_view.layout import follow_pointer, read_pointer
+from fleetlog.actors.host.worktrees import submodules
+from fleetlog.actors.host.worktrees.checkout import TaskCheckout
+from fleetlog.actors.host.worktrees.copies import copy_listed_files
+from fleetlog.actors.host.worktrees.leftovers import WorktreeLeftovers, delete_folder, move_into
+from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.errors import Refused
+from fleetlog.events.text import Text
+
+_MOST_FILES_NAMED = 20
+
+
+class WorktreeImpossible(Refused):
+    """A refusal to make a worktree, which another try would meet again until the operator has acted."""
 
 
 class Worktree(Struct, frozen=True):
@@ -18,45 +32,135 @@ class Worktree(Struct, frozen=True):
 
     folder: Path
     branch: str
+    trash: Path  # gets the files that no commit has
     repository: Path | None = None  # None for work that is in no repository
     url: str | None = None  # where the repository is Fleetlog's own clone
     base: str = "HEAD"
 
-    def prepare(self, env: Mapping[str, str]) -> None:
-        """Fetch, and create the worktree if it is missing. What an earlier attempt left stays as it is."""
+    @property
+    def checkout(self) -> TaskCheckout:
+        assert self.repository
+        return TaskCheckout(self.repository, self.folder, self.branch, self.trash)
+
+    @property
+    def leftovers(self) -> WorktreeLeftovers:
+        return WorktreeLeftovers(self.folder, self.trash)
+
+    def prepare(self, env: Mapping[str, str]) -> bool:
+        """Fetch, and create the worktree if it is missing. Return whether its branch is new too.
+
+        What an earlier attempt left stays as it is.
+        """
         if not self.repository:
             self.folder.mkdir(parents=True, exist_ok=True)
-            return
+            return False
         with self.lock() as repository:
-            # git writes the index last, so a worktree without one was cut off as it was made.
-            with suppress(Refused, OSError):
-                if (self.folder / ".git").exists() and (self.folder / self._git_path("index")).exists():
-                    with suppress(Refused):
-                        self._fetch(env)
-                    return
-            self._fetch(env)
-            if (self.folder / ".git").exists():
+            if self._is_whole():
                 with suppress(Refused):
-                    git(repository, "worktree", "remove", "--force", "--force", str(self.folder))
-            self._prune(repository)
-            start = (self.branch,) if self.tip() else ("--no-track", "-b", self.branch, self.base)
-            git(repository, "worktree", "add", "--quiet", str(self.folder), *start)
+                    self._fetch(env)
+                self.checkout.unlock()
+                return False
+            self._fetch(env)
+            self._clear()
+            is_new = not self.tip()
+            start = ("--no-track", "-b", self.branch, self.base) if is_new else (self.branch,)
+            # The second step is apart, so that a worktree which was cut off can be told by its missing index.
+            git(repository, *AS_FLEETLOG, "worktree", "add", "--quiet", "--no-checkout", str(self.folder), *start)
+        try:
+            git(
+                self.folder, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD", env=env, timeout_s=SLOW_S
+            )
+        except Refused as refusal:
+            with self.lock():
+                self._clear()
+                self._delete_branch_unless_needed()
+            if "filter" not in str(refusal):
+                raise
+            raise WorktreeImpossible(_filter_problem(repository, str(refusal))) from None
+        with self.leftovers.editing_record():
+            pass  # from here on the folder may hold an agent's work
+        return is_new
 
-    def _prune(self, repository: Path) -> None:
-        """Remove git's record of this worktree, if its folder is gone.
+    def _is_whole(self) -> bool:
+        """Whether the worktree was made to its end. A `.git` or an index that an agent deleted is put back."""
+        if not self.folder.is_dir() or not (entry := self._entry()):
+            return False
+        if not (entry / "index").exists() and not self.leftovers.has_record():
+            return False
+        if follow_pointer(pointer := self.folder / ".git") != entry.resolve():
+            if os.path.lexists(pointer):
+                move_into(self.trash, "dot-git", pointer)
+            pointer.write_bytes(b"gitdir: %s\n" % bytes(entry))
+        if not (entry / "index").exists():
+            git(self.folder, "read-tree", "HEAD")
+        return True
 
-        `git worktree prune` would forget the operator's worktrees too, such as one on a disk that is not mounted.
-        """
-        for entry in (repository / git(repository, "rev-parse", "--git-path", "worktrees")).glob("*"):
+    def _entries(self) -> list[Path]:
+        assert self.repository
+        return sorted((self.repository / git(self.repository, "rev-parse", "--git-path", "worktrees")).glob("*"))
+
+    def _entry(self) -> Path | None:
+        """Return git's own folder for this worktree. If the worktree has moved with its instance, git is told."""
+        pointer = self.folder.resolve() / ".git"
+        entries = self._entries()
+        named = follow_pointer(pointer)
+        is_own = named and named in map(Path.resolve, entries) and named.name.startswith(self.folder.name)
+        if named and is_own and not follow_pointer(named / "gitdir"):
+            (named / "gitdir").write_bytes(bytes(pointer) + b"\n")
+        return next((each for each in entries if read_pointer(each / "gitdir") == pointer), None)
+
+    def _clear(self) -> None:
+        """Make way for a new worktree. A folder that may hold work, and that git no longer knows, goes to the trash."""
+        if self.folder.is_dir() and any(self.folder.iterdir()) and not self._entry():
+            move_into(self.trash, "worktree", self.folder)
+        self._delete()
+
+    def _delete(self) -> None:
+        """Delete the folder and git's record of it. It is renamed first, since half of one would look like work."""
+        doomed = self.folder.with_name(f".{self.folder.name}.deleted")
+        delete_folder(doomed)
+        with suppress(FileNotFoundError):
+            self.folder.rename(doomed)
+        self.leftovers.forget()
+        # `git worktree prune` would forget the operator's worktrees too, such as one on a disk that is not mounted.
+        for entry in self._entries():
             with suppress(OSError):
-                link = (entry / os.fsdecode((entry / "gitdir").read_bytes().strip())).resolve()
+                link = read_pointer(entry / "gitdir")
                 # Matching by branch finds the entry even after the instance has moved.
-                has_branch = os.fsdecode((entry / "HEAD").read_bytes()) == f"ref: refs/heads/{self.branch}\n"
-                if (has_branch or link.parent == self.folder.resolve()) and not link.exists():
+                is_own = link and link.parent == self.folder.resolve()
+                if link and not link.exists() and (is_own or (entry / "HEAD").read_bytes() == self._head_line):
                     shutil.rmtree(entry)
+        delete_folder(doomed)
 
-    def _git_path(self, name: str) -> str:
-        return git(self.folder, "rev-parse", "--git-path", name)
+    @property
+    def _head_line(self) -> bytes:
+        return f"ref: refs/heads/{self.branch}\n".encode()
+
+    def fill(self, env: Mapping[str, str], copied: Sequence[str], closed: Sequence[Path]) -> list[str]:
+        """Check the submodules out, and copy the listed files in, once. Return a sentence on each thing that is not."""
+        if not self.repository or self.leftovers.record().is_filled:
+            return []
+        notes = self.update_submodules(env)
+        paths: list[str] = []
+        if copied:
+            with self.leftovers.installing():
+                paths, passed_over = copy_listed_files(self.repository, self.folder, copied, closed)
+            notes += passed_over
+        with self.leftovers.editing_record() as record:
+            record.copied += paths
+            record.is_filled = True
+        return notes
+
+    def update_submodules(self, env: Mapping[str, str]) -> list[str]:
+        """Bring the submodules to the commits that the worktree records. Return a sentence on each that cannot be."""
+        assert self.repository
+        if not (self.folder / ".gitmodules").is_file():
+            return []
+        may_fetch = False
+        with suppress(Refused):
+            operators = git(self.repository, "rev-parse", f"{self.base if self.url else 'HEAD'}:.gitmodules")
+            may_fetch = git(self.folder, "hash-object", ".gitmodules") == operators
+        return submodules.check_out_submodules(self.folder, self.repository, env, may_fetch=may_fetch)
 
     def default_branch(self) -> str:
         assert self.repository
@@ -86,29 +190,75 @@ class Worktree(Struct, frozen=True):
         with self.lock() as repository:
             git(repository, "push", "--quiet", "origin", f"refs/heads/{self.branch}:refs/heads/{self.branch}", env=env)
 
-    def remove(self) -> None:
-        """Remove the worktree without losing work.
+    def remove(self, declared: Collection[str] = (), *, commits: bool = True, keeps_branch: bool = False) -> None:
+        """Remove the worktree without losing anything. A crash at any point leaves this safe to call again.
 
-        Uncommitted changes are committed first, and the branch stays unless its commits are elsewhere too.
+        Uncommitted work is committed, or goes to the trash unless `commits`. So do ignored files, but for caches and
+        what set-up made. The branch stays if `keeps_branch`, or if no other has its commits.
         """
         if not self.repository:
             with suppress(OSError):
                 self.folder.rmdir()
             return
-        if not (self.folder / ".git").exists():
+        if not any((self.repository / name).exists() for name in (".git", "HEAD")):  # it is gone, or was never cloned
+            if self.folder.exists():
+                move_into(self.trash, "worktree", self.folder)
             return
-        if nested := next(self.folder.glob("*/**/.git"), None):
-            raise Refused(f"{nested.parent} is a repository of its own, so the worktree stays. Remove it by hand.")
-        with self.lock() as repository:
-            if git(self.folder, "status", "--porcelain"):
-                git(self.folder, "add", "--all")
-                git(self.folder, *AS_FLEETLOG, "commit", "--quiet", "--message", "Keep what was left in the worktree")
-            if stray := git(self.folder, "rev-list", "-1", "HEAD", "--not", "--branches", "--remotes"):
-                git(repository, "branch", "--force", f"{self.branch}-{stray[:8]}", stray)
-            shutil.rmtree(self.folder)
-            self._prune(repository)
-            if self.tip() and not self.has_commits_beyond(self.base, "--remotes"):
-                delete_branch(repository, self.branch)
+        with self.lock():
+            if self._is_whole():
+                self._save(declared, commits)
+            self._clear()
+            if not keeps_branch:
+                self._delete_branch_unless_needed()
+        self._occupation.unlink(missing_ok=True)
+
+    def _save(self, declared: Collection[str], commits: bool) -> None:
+        checkout = self.checkout
+        checkout.unlock()
+        self.move_repositories_to_trash()
+        base = self._base_commit()
+        checkout.return_to_branch(base)
+        if commits:
+            with suppress(Refused):  # then its files go to the trash
+                checkout.commit_all("Keep what was left in the worktree", base)
+        _save_files(self.folder, self.trash, declared)
+
+    def move_repositories_to_trash(self) -> None:
+        """Move out the repositories that an agent made in the worktree, which no commit could hold."""
+        for path in self.checkout.foreign_repositories():
+            move_into(self.trash, path, self.folder / path)
+
+    def _base_commit(self) -> str:
+        assert self.repository
+        with suppress(Refused):
+            return git(self.repository, "rev-parse", "--verify", f"{self.base}^{{commit}}")
+        return self.tip() or self.checkout.head_commit
+
+    def _delete_branch_unless_needed(self) -> None:
+        assert self.repository
+        others = (self.base, "--remotes", "--exclude=fleetlog/*", "--branches")
+        if self.tip() and not self.has_commits_beyond(*others):
+            with suppress(Refused):  # the operator has it checked out
+                delete_branch(self.repository, self.branch)
+
+    def what_was_kept(self, task: str, *, notify: bool = False) -> list[LeftoverWorkKept]:
+        """Return the event that says what this worktree left in the trash and on its rescue branch, if anything."""
+        if not self.repository:
+            return []
+        found = (Path(folder, name) for folder, _, names in os.walk(self.trash) for name in sorted(names))
+        files = [printable(str(file.relative_to(self.trash))) for file in islice(found, _MOST_FILES_NAMED + 1)]
+        if len(files) > _MOST_FILES_NAMED:
+            files[-1] = "and more"
+        rescued = self.checkout.rescue_branch
+        kept = LeftoverWorkKept(
+            task=task,
+            repository=printable(str(self.repository)),
+            trash=printable(str(self.trash)) if files else None,
+            files=Text.of("\n".join(files)) if files else None,
+            branch=rescued if tip_of(self.repository, rescued) else None,
+            notify=notify,
+        )
+        return [kept] if kept.trash or kept.branch else []
 
     def _origin(self) -> str | None:
         with suppress(Refused):
@@ -128,13 +278,26 @@ class Worktree(Struct, frozen=True):
         if self.base == "origin/HEAD":
             git(self.repository, "remote", "set-head", "origin", "--auto", env=env)
 
-    def discard(self, *, keeps_branch: bool = False) -> None:
-        """Delete the worktree with its uncommitted changes, and its branch unless `keeps_branch`."""
+    def discard(self) -> None:
+        """Delete a worktree in which only Fleetlog has worked, with its branch and its trash."""
         with self.lock() as repository:
-            shutil.rmtree(self.folder, ignore_errors=True)
-            self._prune(repository)
-            if self.tip() and not keeps_branch:
+            self._delete()
+            delete_folder(self.trash)
+            if self.tip():
                 delete_branch(repository, self.branch)
+
+    def occupied(self, is_cancelled: Callable[[], bool]) -> AbstractContextManager[None]:
+        """Hold the lock that a run, a review or a clean-up has for as long as it uses the worktree."""
+        return locked_unless(self._occupation, is_cancelled)
+
+    @property
+    def _occupation(self) -> Path:
+        return self.folder.with_name(f".{self.folder.name}.lock")
+
+    def merge_lock(self, is_cancelled: Callable[[], bool] = lambda: False) -> AbstractContextManager[None]:
+        """Hold the lock that lets one merge into the repository go on at a time."""
+        assert self.repository
+        return locked_unless(self.folder.with_name(f".merge-{self.repository.stat().st_ino}"), is_cancelled)
 
     @contextmanager
     def lock(self) -> Iterator[Path]:
@@ -146,3 +309,21 @@ class Worktree(Struct, frozen=True):
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with locked(self.folder.parent / ".lock"):
             yield self.repository
+
+
+def _save_files(folder: Path, trash: Path, declared: Collection[str] = ()) -> None:
+    """Move what differs from a checkout's last commit to the trash, with the same of each of its submodules."""
+    for path in list(submodules.own_submodules(folder)):
+        git_dir = follow_pointer(folder / path / ".git")
+        _save_files(folder / path, trash / path)
+        if git_dir and submodules.has_own_commits(folder / path):
+            move_into(trash, f"{path}.git", git_dir)
+    leftovers = WorktreeLeftovers(folder, trash)
+    changed = git_entries(folder, "diff", "--name-only", "--no-renames", "--ignore-submodules", "HEAD", "--")
+    leftovers.move_to_trash([*leftovers.entries(), *changed], declared)
+
+
+def _filter_problem(repository: Path, complaint: str) -> str:
+    if "git-crypt" in complaint:
+        return f"{repository} uses git-crypt, whose key no worktree has. Use `fleetlog task update ID --in-place`."
+    return f"A git filter of {repository} fails in a new worktree. Correct it. {complaint}"

@@ -1,20 +1,24 @@
 """Asking an owner for approval, and answering."""
 
 import time
+from contextlib import nullcontext
 from datetime import timedelta
 from typing import Self
 
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.changes.pushing import PushStatus, push_approved, push_status, pushing
 from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventLog, read_string
+from fleetlog.events.rules.changes.pushes import PushesState
 from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.chat.routing import default_address
+from fleetlog.events.rules.parsing.ids import normalise_id
 from fleetlog.events.text import Text
 
 _MAX_CHARACTERS = 10_000
@@ -84,6 +88,17 @@ def answer_approval(caller: Caller, approval: str, *, approved: bool, lasting: b
             raise Refused(f"{asked.approval} is not about a folder, so it can be approved only this once.")
         allow_folder(caller, asked.agent, read_string(caller.log, asked.folder))
     folds.decide(lambda: approvals.answer(state, approval, approved), caller.by)
+
+
+def approve_and_push(caller: Caller, approval: str, *, lasting: bool = False) -> PushStatus | None:
+    """Approve a request. If it is for a push, make that in this process, which may have keys that the fleet lacks."""
+    name = normalise_id("A", approval)
+    is_a_push = name in fold(caller.log, PushesState()).asked
+    with pushing(caller.instance) if is_a_push else nullcontext():
+        answer_approval(caller, approval, approved=True, lasting=lasting)
+        if is_a_push:
+            push_approved(caller.log, caller.settings, caller.by)
+    return push_status(caller.log, name)
 
 
 def waiting_approvals(caller: Caller) -> list[ApprovalRow]:

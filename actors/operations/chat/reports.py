@@ -27,6 +27,7 @@ def status_report(caller: Caller) -> str:
     sections = [
         [f"The fleet is {state}.", *map(_agent_line, status.agents)],
         [f"Tasks: {tasks}.", *(f"{claim.agent} holds {claim.task}." for claim in status.claims)],
+        [f"Waiting for review: {excerpt(', '.join(status.changes), 300)}."] if status.changes else [],
         _budget_lines(caller, status),
         [
             f"Last good poll of {each.name}: {each.last_poll.astimezone(zone):%H:%M:%S}."

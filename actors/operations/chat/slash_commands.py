@@ -199,7 +199,7 @@ def _todo_add(screen: SlashCommandContext, argument: str) -> str:
     if not title:
         raise Refused("Give the task a title, and any notes on the next lines: /todo_add Update the docs")
     draft = TaskDraft(title=title, notes=notes, agent=session_id.agent)
-    task = add_task(screen.caller, draft, key=f"{screen.key}/task" if screen.key else None)
+    task = add_task(screen.caller, draft, screen.folder(session_id), key=f"{screen.key}/task" if screen.key else None)
     notice = screen.secret_notice(text, session_id.agent)
     return f"Added {task} for {session_id.agent}." + (f" {notice}" if notice else "")
 

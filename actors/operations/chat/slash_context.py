@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Generic, Self, TypeVar
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.runs.assets import assets_of, purposes
 from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.log.folds import fold
+from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.parsing.slash import ParsedSlashCommand, slash_in
 from fleetlog.events.text import Attachment
 
@@ -58,6 +61,11 @@ class SlashCommandContext(ABC):
     def addressed(self, argument: str) -> tuple[SessionId, str]:
         """Return the session that a command about one agent means, and the rest of its argument."""
         return self.session, argument
+
+    def folder(self, session: SessionId) -> Path | None:
+        """Return the folder that a conversation works in, if it has one of its own."""
+        folder = fold(self.caller.log, Inbox(session.agent)).folders.get(session.conversation)
+        return Path(folder) if folder else None
 
     def assets(self) -> PromptAssetCatalogue:
         """Read the command files, skills and workflows that count here."""

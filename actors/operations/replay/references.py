@@ -9,9 +9,10 @@ from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import read_strings, record_at
+from fleetlog.events.log.protocol import EventFilter, read_strings, record_at, scan
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.workflow_state import workflow_id
+from fleetlog.events.runs import UNDOS
 from fleetlog.events.text import Text
 from fleetlog.projections.issues import IssueHistoriesQuery
 
@@ -30,6 +31,9 @@ def resolve(caller: Caller, typed: str) -> Record | RunReceipt | str:
         raise NotFound(f"There is no event {name}: the last is {caller.log.head_seq()}. A task is written T-{name}.")
     if re.fullmatch(r"r\d+(-\d+)?", name, re.IGNORECASE):
         return receipt(caller, name)
+    undos = EventFilter(streams=[UNDOS], having=("undo", name.lower()))
+    if re.fullmatch(r"u\d+", name, re.IGNORECASE) and (undo := next(scan(caller.log, undos), None)):
+        return undo
     board = fold(caller.log, BoardWithHistory())
     if (workflow := workflow_id(name)) and board.workflow(workflow):
         return workflow

@@ -9,7 +9,21 @@ from msgspec.structs import asdict
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
-from fleetlog.events import approvals, budget, caldav, control, linear, messages, runs, tasks, telegram, workflows
+from fleetlog.actors.operations.tasks.change_rows import TEST_RESULTS, describe_kept
+from fleetlog.events import (
+    approvals,
+    budget,
+    caldav,
+    changes,
+    control,
+    linear,
+    messages,
+    pushes,
+    runs,
+    tasks,
+    telegram,
+    workflows,
+)
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.money import format_usd
@@ -35,6 +49,7 @@ class EventDescriber(Struct, frozen=True):
             self._of_agent(who, event)
             or self._of_task(who, event)
             or self._of_workflow(who, event)
+            or self._of_change(who, event)
             or self._of_issue(event)
             or self._of_fleet(who, event)
             or self._of_phone(event)
@@ -130,6 +145,8 @@ class EventDescriber(Struct, frozen=True):
                 return f"The work on {event.task} was handed in."
             case workflows.WorkMerged():
                 tests = "passed the tests and was merged" if event.tested else "was merged untested"
+                if event.failed_before:
+                    tests = "failed only the tests that failed before it, and was merged"
                 return f"{event.task} {tests} into {event.branch}, as {event.commit[:10]}."
             case workflows.BranchScored(score=score):
                 return f"{event.task} was scored: {why_disqualified(score) or describe_score(score)}."
@@ -142,6 +159,30 @@ class EventDescriber(Struct, frozen=True):
                 if result.startswith(f"Farm {event.workflow}: "):  # a farm's verdict is a sentence already
                     return result
                 return f"{event.workflow} ended ({event.outcome}): {self.quote(event.result)}"
+        return None
+
+    def _of_change(self, who: str, event: Event) -> str | None:
+        match event:
+            case changes.ChangeBegun():
+                others = f", with the work of {', '.join(event.built_on)}" if event.built_on else ""
+                return f"{event.task} got its worktree on {event.branch}, from {event.target}{others}."
+            case changes.ChangeProposed(size=size):
+                files = f"{size.files:,} file{'' if size.files == 1 else 's'}, +{size.added:,} -{size.removed:,}"
+                return f"The change of {event.task} was put up for review: {files}; tests {TEST_RESULTS[event.tests]}."
+            case changes.ChangeAccepted():
+                along = f" along with {event.along_with}" if event.along_with else ""
+                merge = f"{event.target}, as {event.commit[:10]}; tests {TEST_RESULTS[event.tests]}"
+                if event.automatic:
+                    return f"The change of {event.task} was merged by itself into {merge}."
+                return f"{who} accepted the change of {event.task}{along} into {merge}."
+            case changes.ChangeSentBack():
+                sender = "A conflict" if event.conflict_with else who
+                return f"{sender} sent {event.task} back: {self.quote(event.comment)}"
+            case changes.LeftoverWorkKept():
+                return describe_kept(self.caller.log, event)
+            case pushes.PushRequested():
+                standing = " The project's standing approval covers it." if event.standing else ""
+                return f"{who} asked to push {event.commit[:10]} to {event.branch} of {event.remote}.{standing}"
         return None
 
     def _of_issue(self, event: Event) -> str | None:

@@ -110,8 +110,12 @@ def _step(log: EventLog, step: Record, after_s: float) -> TimelineEntry | None:
             return TimelineEntry("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
         case runs.RunDiffRecorded(diff=diff):
             return TimelineEntry("diff", "changed files", read_string(log, diff), after_s)
-        case ProjectCheckFinished(name=name, command=command, passed=passed, output=output):
-            title = f"the {name} command {'passed' if passed else 'failed'}"
+        case runs.RunDiffSkipped(reason=reason):
+            return TimelineEntry("note", "what it changed is not recorded", read_string(log, reason), after_s)
+        case runs.RunBriefed(text=text):
+            return TimelineEntry("note", "this was put before the prompt", read_string(log, text), after_s)
+        case ProjectCheckFinished(name=name, command=command, passed=passed, output=output, at_base=at_base):
+            title = f"the {name} command {'passed' if passed else 'failed'}{' without its work' if at_base else ''}"
             body = f"$ {read_string(log, command)}\n{read_string(log, output)}"
             return TimelineEntry("result" if passed else "failure", title, body, after_s)
         case WorkDeliveryAttempted(merged=WorkMerged() as merged):

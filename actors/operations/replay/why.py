@@ -23,7 +23,7 @@ from fleetlog.events.money import format_usd, sum_known
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState, workflow_id
-from fleetlog.events.runs import RunFinished, RunStarted
+from fleetlog.events.runs import UNDOS, RunFinished, RunStarted
 from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
 from fleetlog.projections.runs import RunsQuery
 
@@ -34,6 +34,8 @@ _BOOKKEEPING = (
     "alert.cleared",
     "task.renewed",
     "job.assigned",
+    "change.handed_in",
+    "change.closed",
     "linear.edited",
     "linear.dropped",
 )
@@ -71,6 +73,7 @@ def why(caller: Caller, typed: str) -> WhyExplanation:
         records = [
             *cause_chain(log, found.start),
             *aftermath(log, found.trigger, found.started.agent, found.started.run),
+            *scan(log, EventFilter(found.start.seq, None, [UNDOS], having=("run", found.started.run))),
         ]
     elif isinstance(found, Record):
         subject = f"event {found.seq}"

@@ -1,5 +1,7 @@
 """The vault's upkeep: the team's note on the fleet, and the task that consolidates an agent's daily notes."""
 
+from msgspec import UNSET
+
 from fleetlog.actors.instance.seed import template
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.memory.notes import write_generated
@@ -56,6 +58,12 @@ def consolidate(caller: Caller, typed: str, repeat: str | None) -> str | None:
         return tasks[0]
     notes = template("consolidate.md", name=agent)
     draft = TaskDraft(
-        title="Consolidate your daily notes", notes=notes, agent=agent, repeat=repeat, tags=(_TAG,), priority="low"
+        title="Consolidate your daily notes",
+        notes=notes,
+        agent=agent,
+        repeat=repeat,
+        tags=(_TAG,),
+        priority="low",
+        in_place=not caller.principal.agent or UNSET,
     )
     return add_task(caller, draft)

@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -19,7 +20,9 @@ from fleetlog.actors.operations.issues.tracking import IssueStatusRow, refused_w
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import status_of
+from fleetlog.actors.operations.tasks.change_rows import describe_kept
 from fleetlog.actors.operations.views import query_stale
+from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.control import CONTROL
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
@@ -31,7 +34,7 @@ from fleetlog.events.rules.fleet.configuration import PromptFilesState, memory_f
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.settings import AgentSettings
-from fleetlog.events.tasks import TaskClaimed
+from fleetlog.events.tasks import BOARD, TaskClaimed
 from fleetlog.projections.runs import AgentActivityQuery, AgentRunTotals
 
 AgentState = Literal["working", "idle", "starting", "asleep", "down"]
@@ -76,6 +79,7 @@ class FleetStatus(Struct, frozen=True, kw_only=True):
     issues: list[IssueStatusRow]
     connectors: list[ConnectorHealth]
     approvals: list[str]  # the requests that wait
+    changes: list[str]  # the tasks whose changes wait for review
     processes: dict[str, int]
     nodes: list[Node]  # of a fleet that other machines can join
 
@@ -121,7 +125,7 @@ def fleet_status(caller: Caller) -> FleetStatus:
         paused=control.paused,
         healthy=not problems,
         problems=problems,
-        notes=[] if caller.is_past else _notes(caller),
+        notes=[] if caller.is_past else [*_notes(caller), *_kept_lately(caller)],
         url=gateway_url(instance) if is_live else None,
         views_lag=lag,
         agents=agents,
@@ -130,6 +134,7 @@ def fleet_status(caller: Caller) -> FleetStatus:
         issues=watched_issues(caller, scheduler),
         connectors=[health for health in connectors if health.stalls_at or health.problem],
         approvals=list(folds.add(ApprovalsState()).waiting),
+        changes=[name for name, change in board.changes.open.items() if change.stage == "waiting"],
         processes={name: pid for name, pid in registry.pids.items() if name not in registry.remote} if registry else {},
         nodes=registry.nodes if registry else [],
     )
@@ -194,6 +199,18 @@ def _notes(fleet: OpenInstance) -> list[str]:
         names = _first_few(unreadable)
         notes.append(f"Searches leave out notes that are not UTF-8, or are over 1 MiB: {names}.")
     return notes
+
+
+def _kept_lately(fleet: OpenInstance) -> list[str]:
+    """Say where the files went that the last day's tasks and issues left outside any commit."""
+    since = fleet.log.seq_at(fleet.now() - timedelta(days=1))
+    events = (record.event for record in scan(fleet.log, EventFilter(since, None, [BOARD], ["work.kept"])))
+    kept = [each for each in events if isinstance(each, LeftoverWorkKept) and each.notify]
+    return [
+        describe_kept(fleet.log, each)
+        for each in kept[-_FAILURES_SHOWN:]
+        if not each.trash or Path(each.trash).exists()
+    ]
 
 
 def _first_few(names: list[str]) -> str:

@@ -3,18 +3,21 @@
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, field
 
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
+from fleetlog.actors.operations.tasks.change_rows import ChangeRow, change_row, describe_kept
 from fleetlog.events.errors import NotFound, did_you_mean
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, BoardWithHistory, Task
+from fleetlog.events.rules.tasks.change_state import Change
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.ready import is_ready, serving_order
 from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, StepKind
@@ -60,6 +63,9 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     workflow: str | None
     step_kind: StepKind | None = field(name="duty")
     criteria: tuple[str, ...]
+    in_place: bool
+    branch: str | None  # that it starts from
+    change: ChangeRow | None
 
 
 def status_of(task: Task, now: datetime) -> TaskStatus:
@@ -83,19 +89,52 @@ def list_tasks(
     if isinstance(board, BoardWithHistory):
         tasks += board.finished.values()
     locks = TaskFileLocks(board, now)
-    return [_row(fleet, scheduler, task, locks, now) for task in tasks if not task.issue and keep(task)]
+    changes = board.latest_changes() if isinstance(board, BoardWithHistory) else board.changes.open
+    return [
+        _row(fleet, scheduler, task, changes.get(task.id), locks, now)
+        for task in tasks
+        if not task.issue and keep(task)
+    ]
 
 
 def show_task(fleet: OpenInstance, typed: str) -> TaskRow:
     scheduler = fold_scheduler_state(StateTracker(fleet.log))
     now = fleet.now()
     name = scheduler.board.task_id(typed)
-    if task := scheduler.board.tasks.get(name):
-        return _row(fleet, scheduler, task, TaskFileLocks(scheduler.board, now), now)
-    return list_tasks(fleet, "all", lambda task: task.id == name)[0]
+    if (task := scheduler.board.tasks.get(name)) and not task.settled_changes:
+        change = scheduler.board.changes.open.get(name)
+        return _row(fleet, scheduler, task, change, TaskFileLocks(scheduler.board, now), now)
+    if not (rows := list_tasks(fleet, "all", lambda task: task.id == name)):
+        raise NotFound(f"{name} was removed. Its change still waits: `fleetlog task diff {name}` shows it.")
+    return rows[0]
 
 
-def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: TaskFileLocks, now: datetime) -> TaskRow:
+class TaskOutcome(Struct, frozen=True):
+    """What a task's last completion left: its agent's reply, and where anything went that no commit has."""
+
+    reply: str | None
+    kept: list[str]
+
+
+def task_outcome(fleet: OpenInstance, name: str) -> TaskOutcome:
+    board = fold(fleet.log, BoardWithHistory())
+    task = board.tasks.get(name) or board.finished[name]
+    kept = {(each.trash, each.branch): each for each in board.kept if each.task == name}
+    there = [each for each in kept.values() if not each.trash or Path(each.trash).exists()]
+    return TaskOutcome(
+        read_string(fleet.log, task.reply) if task.reply else None,
+        [describe_kept(fleet.log, each) for each in there[-3:]],
+    )
+
+
+def _row(
+    fleet: OpenInstance,
+    scheduler: SchedulerState,
+    task: Task,
+    change: Change | None,
+    locks: TaskFileLocks,
+    now: datetime,
+) -> TaskRow:
     spec = task.spec
     held = task.live_claim(now)
     return TaskRow(
@@ -119,6 +158,7 @@ def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: Task
         trouble=read_string(fleet.log, task.trouble) if task.trouble else None,
         last_failure=read_string(fleet.log, task.last_failure) if task.last_failure else None,
         cost_usd=task.usd,
+        change=change_row(fleet.log, scheduler.board, change),
         workflow=spec.role.workflow if spec.role else None,
         step_kind=spec.role.kind if spec.role else None,
         criteria=tuple(read_string(fleet.log, spec.role.criteria).split("\n"))

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
-from fleetlog.actors.host.git import enclosing_repository
+from fleetlog.actors.host.git import branches_of, enclosing_repository
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.validation import checked_free_of_secrets, checked_label, model_named
@@ -46,6 +46,8 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
     model: str | UnsetType | None = UNSET
     max_usd: float | UnsetType | None = UNSET
     max_tokens: int | UnsetType | None = UNSET
+    in_place: bool | UnsetType = UNSET
+    branch: str | UnsetType | None = UNSET
 
 
 def blank_spec(fleet: OpenInstance, cwd: Path | None) -> TaskSpec:
@@ -71,6 +73,8 @@ def apply_draft(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | No
             changes[name] = _text(name, changes[name])
     if "project" in changes:
         changes["project"] = _project(changes["project"])
+    if changes.get("branch"):
+        changes["branch"] = _branch(caller, changes["branch"], Path(changes.get("project", spec.project)))
     if "files" in changes:
         project = Path(changes.get("project", spec.project))
         changes["files"] = tuple(dict.fromkeys(_file(caller, file, project, cwd) for file in changes["files"]))
@@ -99,6 +103,9 @@ def _check_privileged_fields(caller: Caller, changes: dict[str, Any]) -> None:
     # With any of these, a run could buy itself more than the operator allowed.
     if changes.get("starred") or changes.get("script") or {"max_usd", "max_tokens", "model"} & changes.keys():
         caller.must_be_operator("star a task, change its caps or model, or schedule a script")
+    # With any of these, it could reach files that it was not given.
+    if {"project", "in_place", "branch"} & changes.keys():
+        caller.must_be_operator("choose a task's project or branch, or let it work in place")
 
 
 def _text(name: str, typed: str | None) -> Text | None:
@@ -115,6 +122,13 @@ def _project(folder: Path) -> str:
     if not (resolved := folder.expanduser().resolve()).is_dir():
         raise Refused(f"The project {folder} is not a folder. Check the path.")
     return unicodedata.normalize("NFC", str(resolved))
+
+
+def _branch(fleet: OpenInstance, typed: str, project: Path) -> str:
+    name = checked_free_of_secrets(fleet, typed).strip().removeprefix("refs/heads/")
+    if "\0" in name or not enclosing_repository(project) or name not in branches_of(project):
+        raise Refused(f"{project} has no branch {name[:100]!r}. Make it first, or name the project with --project.")
+    return name
 
 
 def _file(fleet: OpenInstance, typed: str, project: Path, cwd: Path | None) -> str:

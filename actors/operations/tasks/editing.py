@@ -12,6 +12,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
+from fleetlog.actors.operations.tasks.placing import must_be_within_reach, on_current_branch, spec_within_reach
 from fleetlog.actors.operations.validation import checked_label
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
@@ -40,7 +41,10 @@ def _decide(caller: Caller, rule: Callable[[SchedulerState], Sequence[Event]], k
 
 
 def add_task(caller: Caller, draft: TaskDraft, cwd: Path | None = None, key: str | None = None) -> str:
-    spec = apply_draft(caller, blank_spec(caller, cwd), draft, cwd)
+    start = spec_within_reach(caller) if caller.principal.agent else blank_spec(caller, cwd)
+    spec = apply_draft(caller, start, draft, cwd)
+    if not (caller.principal.agent or spec.script) and draft.branch is UNSET:
+        spec = on_current_branch(caller, spec)
     if draft.notify_on is UNSET and not spec.repeat:
         spec = replace(spec, notify_on="always")
     [record] = _decide(caller, lambda scheduler: editing.add(scheduler.board, spec, caller.now(), caller.zone), key)
@@ -54,6 +58,10 @@ def update_task(caller: Caller, name: str, draft: TaskDraft, cwd: Path | None = 
         if task.spec.script:
             caller.must_be_operator("change a scheduled script")
         spec = apply_draft(caller, task.spec, draft, cwd)
+        if spec.project != task.spec.project and draft.branch is UNSET:
+            spec = on_current_branch(caller, spec)
+        if (spec.title, spec.notes, spec.list) != (task.spec.title, task.spec.notes, task.spec.list):
+            must_be_within_reach(caller, task)
         restarted = draft.due == task.spec.due != task.due
         if spec.role and (spec.repeat or (spec.project, spec.script) != (task.spec.project, task.spec.script)):
             raise Refused(

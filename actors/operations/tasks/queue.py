@@ -16,9 +16,18 @@ from fleetlog.events.tasks import NotifyOn
 _TAG = "queue"
 
 
-def enqueue(caller: Caller, text: str, agent: str | None, notify_on: NotifyOn, cwd: Path | None) -> str:
+def enqueue(
+    caller: Caller, text: str, agent: str | None, notify_on: NotifyOn, cwd: Path | None, *, in_place: bool | None = None
+) -> str:
     agent = agent or (default_agent(caller) if caller.settings.agents else None)
-    draft = TaskDraft(title=text, agent=agent or UNSET, tags=(_TAG,), notify_on=notify_on, expects_signal=False)
+    draft = TaskDraft(
+        title=text,
+        agent=agent or UNSET,
+        tags=(_TAG,),
+        notify_on=notify_on,
+        expects_signal=False,
+        in_place=in_place or UNSET,
+    )
     return add_task(caller, draft, cwd)
 
 

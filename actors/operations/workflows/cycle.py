@@ -34,6 +34,7 @@ class PlanRunOptions(Struct, frozen=True):
     tasks: Sequence[str] = ()
     agent: str | None = None
     retries: bool = False  # whether parked tasks are tried again
+    review: bool = False  # whether each task's work waits for review, and is not merged
 
 
 def _decide(caller: Caller, action: str, rule: Callable[[SchedulerState], Sequence[Event]]) -> list[Event]:
@@ -60,7 +61,7 @@ def must_have_a_plan(board: Board, project: str) -> OpenWorkflowState:
 def open_plan(caller: Caller, project: str, scope: PlanRunOptions) -> str:
     """Let a project's plan run, and return its id.
 
-    The project's plain tasks join it, so that they too get a worktree and a merge.
+    The project's plain tasks join it, so that they too are merged, unless one works in place or has begun a change.
     """
     target = target_of(project)
     agent = caller.known_agent(scope.agent) if scope.agent else None
@@ -91,7 +92,7 @@ def open_plan(caller: Caller, project: str, scope: PlanRunOptions) -> str:
             ),
             *(TaskReopened(task=name) for name in reopened),
             *clear_alerts(scheduler.control, *map(parked_subject, reopened)),
-            PlanStarted(workflow=plan.id, target=target, only=tuple(chosen), agent=agent),
+            PlanStarted(workflow=plan.id, target=target, only=tuple(chosen), agent=agent, review=scope.review),
         ]
 
     *_, opened = _decide(caller, "run a plan", rule)
@@ -126,6 +127,8 @@ def _can_join(scheduler: SchedulerState, task: Task, project: str, now: datetime
     spec = task.spec
     if spec.project != project or spec.role or spec.repeat or spec.script or task.issue or task.claim:
         return False
+    if spec.in_place or task.id in scheduler.board.changes.open:
+        return False
     is_for_an_agent = spec.list in (TEAM_LIST, *scheduler.settings.agents)
     return task.id in only if only else is_for_an_agent and not (task.due and task.due > now)
 
@@ -147,7 +150,11 @@ def add_checks(caller: Caller, project: str) -> list[str]:
         plan = must_have_a_plan(scheduler.board, project)
         agents = scheduler.settings.agents
         checked = {member.role.about for member in plan.members.values() if member.role.kind == "verify"}
-        finished = {name: m for name, m in plan.builds.items() if m.done and name not in checked}
+        finished = {
+            name: m
+            for name, m in plan.builds.items()
+            if m.done and name not in checked and name not in scheduler.board.changes.open
+        }
         for name, member in finished.items():
             if not any(agent_settings.jobs for agent, agent_settings in agents.items() if agent != member.agent):
                 raise Refused(
@@ -203,6 +210,8 @@ def must_be_ready_to_ship(board: Board, project: str) -> OpenWorkflowState:
         raise Refused(
             f"The plan still has {', '.join(left[:20])} open. `fleetlog run` works them; `task remove` drops one."
         )
+    if waiting := [name for name in plan.members if name in board.changes.open]:
+        raise Refused(f"The changes of {', '.join(waiting[:20])} are not accepted yet. `fleetlog review` lists them.")
     if not plan.builds:
         raise Refused("Nothing was built in this cycle, so there is nothing to ship.")
     return plan

@@ -63,6 +63,11 @@ def _check_tasks(fleet: OpenInstance, project: str) -> str:
 def _check_merges(fleet: OpenInstance, project: str) -> str:
     if not (target_branch := target_branch_of(latest_plan(fleet, project))):
         raise Refused("Nothing has been merged. `fleetlog run` works the plan.")
+    changes = fold(fleet.log, Board()).changes.open
+    if waiting := [name for name in latest_plan(fleet, project).members if name in changes]:
+        raise Refused(
+            f"The changes of {', '.join(waiting[:_NAMED])} are not accepted yet. `fleetlog review` lists them."
+        )
     head_commits = target_branch.heads()
     if git(Path(project), "rev-list", "-1", *head_commits, "--not", f"refs/heads/{target_branch.target}"):
         raise Refused(f"Work waits on {target_branch.waiting}. Take it with `git merge {target_branch.waiting}`.")

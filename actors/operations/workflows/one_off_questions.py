@@ -24,13 +24,13 @@ WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml")
 
 @contextmanager
 def scratch_copy(fleet: OpenInstance, project: str, commit: str) -> Iterator[Path]:
-    """Yield a worktree of a project at a commit, and discard it afterwards."""
+    """Yield a worktree of a project at a commit, and remove it afterwards."""
     workspace = worktree_in(fleet.instance, project, f"fleetlog/scratch-{uuid4().hex[:8]}", commit)
     try:
         workspace.prepare({})
         yield workspace.folder
     finally:
-        workspace.discard()
+        workspace.remove(commits=False)
 
 
 def ask_about_project(caller: Caller, agent: str, project: str, commit: str, question: str) -> str:

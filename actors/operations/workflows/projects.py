@@ -4,8 +4,9 @@ import secrets
 import unicodedata
 from pathlib import Path
 
-from fleetlog.actors.host.git import current_branch, current_commit, enclosing_repository, has_commit, tip_of
-from fleetlog.actors.host.worktrees.target_branch import snapshot_commit
+from fleetlog.actors.host.git import current_commit, enclosing_repository, has_commit, tip_of
+from fleetlog.actors.host.worktrees.target_branch import checked_out_branch, snapshot_commit
+from fleetlog.actors.instance.projects import project_name
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
@@ -36,10 +37,7 @@ def must_have_a_commit(project: str) -> str:
 
 def target_of(project: str) -> str:
     """Return the project's current branch, which work is merged into."""
-    must_have_a_commit(project)
-    if not (branch := current_branch(Path(project))):
-        raise Refused(f"{project} is on no branch, so work has nowhere to be merged. Run `git switch -c NAME` there.")
-    return branch
+    return checked_out_branch(Path(project))
 
 
 def must_have_its_work(plan: OpenWorkflowState, target: str) -> None:
@@ -75,6 +73,11 @@ def set_checks(caller: Caller, project: str, test: str | None, lint: str | None)
     if test is None and lint is None:
         return
     caller.must_be_operator("set a project's checks")
+    name = project_name(caller.instance, caller.settings, Path(project))
+    if test is not None and name and caller.settings.projects[name].test not in (None, test):
+        raise Refused(
+            f"fleet.toml sets projects.{name}.test. Leave --test out, or run `fleetlog project set --test COMMAND`."
+        )
     known = fold(caller.log, Board()).workflows.project(project)
     checks = ProjectChecksSet(project=project, test=_new_command(known.test, test), lint=_new_command(known.lint, lint))
     caller.log.append(AppendRequest([checks], caller.by))

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.control import AlertRaised, EventSetAside, FleetStarted
 from fleetlog.events.event import Event, Record
 from fleetlog.events.rules.chat.posts import post_to
@@ -9,7 +10,7 @@ from fleetlog.events.tasks import SCRIPTS, TaskCompleted, TaskFailed
 from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.text import GAP, Text
 
-ANNOUNCED = ("fleet.started", "alert.raised", "event.set_aside", "task.completed", "task.failed")
+ANNOUNCED = ("fleet.started", "alert.raised", "event.set_aside", "task.completed", "task.failed", "work.kept")
 _STALE = timedelta(days=1)
 
 
@@ -22,7 +23,7 @@ def announce(record: Record, place: ChatAddress, now: datetime) -> list[Event]:
     if not texts:
         return []
     agent = event.agent if isinstance(event, TaskCompleted | TaskFailed) and event.agent != SCRIPTS else None
-    markdown = not isinstance(event, TaskFailed | EventSetAside)
+    markdown = not isinstance(event, TaskFailed | EventSetAside | LeftoverWorkKept)
     return post_to(place, *texts, agent=agent, markdown=markdown, about=record.seq)
 
 
@@ -40,6 +41,10 @@ def _announcement_texts(event: Event) -> tuple[Text, ...]:
             return (*heading, GAP, summary) if summary else heading
         case TaskFailed(notify=True):
             return Text.of(f"❌ {event.task} failed{_by(event.agent)}: "), event.title, GAP, event.reason
+        case LeftoverWorkKept(notify=True, files=Text() as files):
+            return Text.of(f"📦 Files of {event.task} that no commit has are kept in {event.trash}:\n"), files
+        case LeftoverWorkKept(notify=True):
+            return (Text.of(f"📦 Commits of {event.task} that were on no branch are kept on {event.branch}."),)
     return ()
 
 

@@ -67,6 +67,15 @@ def control_words_in(reply: str, served: str, family: Literal["TASK_", "LINEAR_"
     return [each for each in found if each and each.word.startswith(family)][-_MAX_WORDS:]
 
 
+def without_control_words(reply: str) -> str:
+    """Return a reply for a person to read: without TASK_DONE and the like, but with any words after them."""
+
+    def shown(line: str, is_code: bool) -> str:
+        return line if is_code or not (found := _CONTROL_WORD.match(line)) else found["rest"].lstrip("*_`:.,-–— \t")
+
+    return "\n".join(shown(*each) for each in lines_of(reply)).strip()
+
+
 def _control_word(match: re.Match[str], served: str) -> ReplyControlWord | None:
     word = cast(Word, match["word"])
     rest = match["rest"]

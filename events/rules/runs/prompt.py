@@ -5,9 +5,10 @@ from datetime import datetime, tzinfo
 
 from msgspec import Struct
 
+from fleetlog.events.rules.changes.review import ends_in_a_change
 from fleetlog.events.rules.chat.inbox import HistoryMessage, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.issue_state import Issue
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.runs import Outcome, Prompt, run_id
@@ -48,6 +49,7 @@ class PromptTemplates(Struct, frozen=True, forbid_unknown_fields=True):
     plan: str
     contained: str
     duties: dict[str, str]
+    briefing: dict[str, str]
 
 
 def system_prompt(templates: PromptTemplates, agent: str, files: PromptFilesState) -> tuple[Text, ...]:
@@ -121,27 +123,49 @@ def message_prompt(
 def task_prompt(
     templates: PromptTemplates,
     system: tuple[Text, ...],
+    board: Board,
     task: Task,
     now: datetime,
     zone: tzinfo,
-    workflow: OpenWorkflowState | None = None,
+    branch: str | None = None,
 ) -> Prompt:
-    """Build the prompt for a task."""
+    """Build the prompt for a task. `branch` is that of its worktree, if it has one."""
     spec = task.spec
     parts = earlier_attempt(templates, task.last)
     if task.trouble:
         parts += [Text.of(templates.trouble), task.trouble, GAP]
     if spec.expects_signal:
         parts.append(Text.of(templates.signals.format(task=task.id)))
-    if workflow:
+    workflow = board.workflows.of(spec)
+    if branch and ends_in_a_change(board, task):
+        parts += _change_context(templates.duties, board, task, branch)
+    elif workflow:
         parts += _workflow_context(templates.duties, workflow, task.id)
     if spec.files:
         # Naming the project's path would draw the agent out of its worktree, into the operator's own checkout.
-        place = "your worktree" if workflow and workflow.begun.branch else spec.project
+        place = "your worktree" if branch or (workflow and workflow.begun.branch) else spec.project
         parts.append(Text.of(templates.files.format(project=place, files=", ".join(spec.files))))
     due = f", due {clock_time(task.due, zone)}" if task.due else ""
     parts += [Text.of(templates.task.format(task=task.id, due=due, time=clock_time(now, zone))), spec.title]
     return Prompt(system=system, user=(*parts, GAP, spec.notes) if spec.notes else tuple(parts))
+
+
+def _change_context(templates: dict[str, str], board: Board, task: Task, branch: str) -> list[Text]:
+    """Describe a task whose work is reviewed: where it works, what it builds on, and what its reviewer has said."""
+    parts = [Text.of(templates["change"].format(branch=branch))]
+    for earlier in board.changes.built_on_by(task.spec):
+        if earlier.summary and earlier.task in task.spec.after:
+            heading = Text.of(templates["result"].format(task=earlier.task))
+            parts += [heading, earlier.spec.title, GAP, earlier.summary, GAP]
+    if (change := board.changes.open.get(task.id)) and change.proposed:
+        parts.append(Text.of(templates["proposed"]))
+        parts += [change.summary, GAP] if change.summary else []
+        if change.lost:
+            parts.append(Text.of(templates["lost"].format(tasks=", ".join(change.lost))))
+        for number, revision in enumerate(change.revisions):
+            heading = Text.of(templates["revision" if number >= change.answered else "answered"])
+            parts += [heading, revision.comment, GAP]
+    return parts
 
 
 def _workflow_context(templates: dict[str, str], workflow: OpenWorkflowState, task: str) -> list[Text]:

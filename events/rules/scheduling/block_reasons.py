@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.rules.budget import gate
+from fleetlog.events.rules.changes.review import why_behind_a_change
 from fleetlog.events.rules.issues.issue_queue import why_withheld
 from fleetlog.events.rules.scheduling.admission import admit
 from fleetlog.events.rules.scheduling.heartbeat import awaits_run, eligible_agents
@@ -32,6 +33,8 @@ def block_reason_of(scheduler: SchedulerState, task: Task, locks: TaskFileLocks,
         return BlockReason(f"waits for {', '.join(task.waits_for)}")
     if awaits_run(scheduler.board, task):
         return BlockReason("waits for `fleetlog run`")
+    if reason := why_behind_a_change(scheduler.board, task):
+        return BlockReason(reason)
     if task.issue and (reason := why_withheld(scheduler.board, scheduler.settings, task.issue)):
         return BlockReason(reason)
     if (ready := ready_at(task)) > now:

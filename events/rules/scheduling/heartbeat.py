@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.event import Event
+from fleetlog.events.rules.changes.review import why_behind_a_change
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.issues.issue_queue import blocks_other_work, is_withdrawn, why_withheld
 from fleetlog.events.rules.issues.issue_work import announce_claim
@@ -69,8 +70,11 @@ def _may_take(scheduler: SchedulerState, task: Task, agent: str) -> bool:
     takes_jobs = agent_settings.jobs > 0
     workflow = scheduler.board.workflows.of(spec)
     # An agent on a remote node has neither the project nor the worktrees.
-    if agent_settings.node and (spec.list != agent or task.issue or (workflow and workflow.begun.branch)):
+    change = scheduler.board.changes.open.get(task.id)
+    if agent_settings.node and (spec.list != agent or task.issue or change or (workflow and workflow.begun.branch)):
         return False
+    if change and change.is_sent_back and spec.list == TEAM_LIST and _is_at_work(scheduler, change.agent):
+        return agent == change.agent  # a revision goes to its author
     if not spec.role or not workflow:
         return takes_jobs and spec.list in (agent, TEAM_LIST)
     if agent == spec.role.avoid:
@@ -78,6 +82,12 @@ def _may_take(scheduler: SchedulerState, task: Task, agent: str) -> bool:
     if workflow.opened and workflow.opened.agent:
         return agent == workflow.opened.agent and (bool(workflow.only) or spec.list in (agent, TEAM_LIST))
     return spec.list == agent or (spec.list == TEAM_LIST and takes_jobs)
+
+
+def _is_at_work(scheduler: SchedulerState, agent: str) -> bool:
+    """Return whether an agent exists, and takes tasks on the head."""
+    agent_settings = scheduler.settings.agents.get(agent)
+    return bool(agent_settings and agent_settings.jobs and not agent_settings.node)
 
 
 def next_change(scheduler: SchedulerState, now: datetime) -> datetime | None:
@@ -135,8 +145,10 @@ def _first_of_each_kind(scheduler: SchedulerState, now: datetime) -> list[Task]:
     firsts: dict[object, Task] = {}
     for task in ready_tasks(board, now):
         spec = task.spec
-        kind = task.id if task.issue else (spec.list, spec.script, spec.role and spec.role.avoid, _admission_key(task))
-        if kind in firsts or locks.against(task) or awaits_run(board, task):
+        kind: object = (spec.list, spec.script, spec.role and spec.role.avoid, _admission_key(task))
+        if task.issue or task.id in board.changes.open:
+            kind = task.id
+        if kind in firsts or locks.against(task) or awaits_run(board, task) or why_behind_a_change(board, task):
             continue
         if not (task.issue and why_withheld(board, scheduler.settings, task.issue)):
             firsts[kind] = task

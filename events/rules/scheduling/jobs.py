@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Literal
 
 from fleetlog.events.event import Event
 from fleetlog.events.rules.budget.availability import PARKING_TIMES
@@ -20,6 +21,9 @@ from fleetlog.events.settings import AgentSettings
 from fleetlog.events.tasks import SCRIPTS, SHIP, JobAssigned, JobDropped
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import WorkDeliveryAttempted
+
+# Why a run got no worktree: something that may pass, or something that lasts until the operator acts.
+Setback = Literal["passing", "lasting"]
 
 _NO_SIGNAL = "The run ended with no control word, such as TASK_DONE. If the task needs none, set --no-signal on it."
 
@@ -78,14 +82,17 @@ def count_running(inbox: Inbox) -> int:
     return sum(bool(job.run) and not job.assigned.in_workflow for job in inbox.jobs.values())
 
 
-def give_up(scheduler: SchedulerState, job: Job, reason: Text, now: datetime) -> list[Event]:
-    """Drop a job whose run could not even start, and count that as a failure of its task."""
+def give_up(
+    scheduler: SchedulerState, job: Job, reason: Text, now: datetime, *, is_lasting: bool = False
+) -> list[Event]:
+    """Drop a job whose run could not even start. That is a failure of its task or, if it will last, parks it."""
     assigned = job.assigned
     task = scheduler.board.tasks.get(assigned.task)
     dropped = JobDropped(agent=assigned.agent, job=job.seq)
     if not task or not holds(task, assigned.claim, now):
         return [dropped]
-    return [dropped, *scheduler.transition(task, assigned.agent, now).fail(reason)]
+    transition = scheduler.transition(task, assigned.agent, now)
+    return [dropped, *(transition.refuse(reason.content) if is_lasting else transition.fail(reason))]
 
 
 def renewal_due(scheduler: SchedulerState, job: JobAssigned, now: datetime) -> datetime | None:
@@ -113,6 +120,7 @@ def settle(
     *,
     progressed: bool = False,
     delivered: WorkDeliveryAttempted | None = None,
+    setback: Setback | None = None,
 ) -> list[Event]:
     """Decide what the end of a job's run means for its task. Nothing follows if the claim has ended meanwhile."""
     task = scheduler.board.tasks.get(job.task)
@@ -120,7 +128,11 @@ def settle(
         return []
     transition = scheduler.transition(task, job.agent, now, finished.usage)
     outcome = finished.outcome
+    if setback and finished.error:
+        return transition.refuse(finished.error.content) if setback == "lasting" else transition.fail(finished.error)
     if outcome == "ok":
+        if delivered and delivered.problem:
+            return transition.fail(delivered.problem, is_nearly_done=True)
         if task.issue:
             return apply_issue_signals(transition, signals, progressed=progressed)
         signal = signals[-1] if signals else None

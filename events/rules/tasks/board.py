@@ -3,12 +3,15 @@
 from datetime import datetime
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from fleetlog.events import tasks
 from fleetlog.events.budget import BUDGET, RunCostSettled
+from fleetlog.events.changes import ChangeSentBack, LeftoverWorkKept
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueEvent, IssueSeen, IssueUnwatched
+from fleetlog.events.rules.tasks.change_state import Change, ChangesState
 from fleetlog.events.rules.tasks.issue_state import Issue
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState, WorkflowsState
 from fleetlog.events.runs import Outcome, Usage
@@ -35,6 +38,9 @@ class Task(Struct, omit_defaults=True):
     rest_until: datetime | None = None
     parked: bool = False
     done: datetime | None = None
+    reply: Text | None = None  # of its last completion
+    settled_changes: int = 0
+    is_sent_back: bool = False  # it is to be revised now, even if it repeats and its next time has not come
     # The fields below count from when the task was last completed or reopened.
     failures: int = 0
     stalls: int = 0  # runs that made no progress
@@ -69,6 +75,8 @@ class Task(Struct, omit_defaults=True):
                 self.cut_off = cut_off
             case tasks.TaskCompleted(next_due=next_due):
                 self._end_claim(stalled=False)
+                self.is_sent_back = False
+                self.reply = event.summary
                 if next_due:
                     self.due = next_due
                     self.reset_attempts()
@@ -80,6 +88,7 @@ class Task(Struct, omit_defaults=True):
             case tasks.TaskSkipped(next_due=next_due, rest_until=rest_until, stalled=stalled):
                 self._end_claim(stalled)
                 self.due = next_due or self.due
+                self.is_sent_back = self.is_sent_back and not next_due
                 self.rest_until = rest_until
             case tasks.TaskDeferred(until=until, stalled=stalled):
                 self._end_claim(stalled)
@@ -126,6 +135,8 @@ class Board(Struct):
     last_served: dict[str, int] = field(default_factory=dict)  # the seq of each agent's latest attempt
     released_claims: list[str] = field(default_factory=list)  # the latest claims that their own holders ended
     workflows: WorkflowsState = field(default_factory=WorkflowsState)
+    changes: ChangesState = field(default_factory=ChangesState)
+    in_review: dict[str, Task] = field(default_factory=dict)  # the done tasks that a revision could reopen
 
     streams = (BOARD, BUDGET, LINEAR, LINEAR_OUTBOX)
 
@@ -133,6 +144,7 @@ class Board(Struct):
         named = self.tasks.get(getattr(record.event, "task", None) or "")
         if ended := self.workflows.apply(record, named.spec if named else None):
             self._archive_workflow(ended)
+        self._apply_to_changes(record, named)
         match event := record.event:
             case tasks.TaskAdded(task=name, spec=spec):
                 self.added += 1
@@ -163,6 +175,23 @@ class Board(Struct):
                 if (family := self.workflows.family_of(task.spec)) and family.first.task in self.tasks:
                     self.tasks[str(family.first.task)].charge(usage)
 
+    def _apply_to_changes(self, record: Record, task: Task | None) -> None:
+        if settled := self.changes.apply(record, task.spec if task else None):
+            self.in_review.pop(settled.task, None)
+            self._archive_change(settled)
+            if task:
+                task.settled_changes += 1
+        if isinstance(record.event, ChangeSentBack):
+            self._reopen(task or self.in_review.pop(record.event.task), record.event)
+
+    def _reopen(self, task: Task, sent_back: ChangeSentBack) -> None:
+        """Put a task back on the board for a revision. One of a plan comes back as a task of its own."""
+        task.spec = replace(task.spec, role=None, branch=sent_back.conflict_with or task.spec.branch)
+        task.done = None
+        task.is_sent_back = True
+        task.reset_attempts()
+        self.tasks[task.id] = task
+
     def _open_among(self, names: tuple[str, ...]) -> list[str]:
         return [name for name in names if name in self.tasks]
 
@@ -188,6 +217,8 @@ class Board(Struct):
             if not event.next_due:
                 task.done = record.time
                 self._archive_task(self.tasks.pop(task.id))
+                if task.id in self.changes.open:
+                    self.in_review[task.id] = task
 
     def _stop_waiting_for(self, name: str) -> None:
         for other in self.tasks.values():
@@ -200,6 +231,9 @@ class Board(Struct):
     def _archive_workflow(self, workflow: OpenWorkflowState) -> None:
         """Handle a workflow that has ended. No rule reads it again, so this board drops it too."""
 
+    def _archive_change(self, change: Change) -> None:
+        """Handle a change that is settled, which this board drops as well."""
+
     def new_id(self, number: int = 1) -> str:
         """Return the id for a new task. `number` counts the tasks that one decision adds, from 1."""
         return f"T-{self.added + number}"
@@ -210,7 +244,7 @@ class Board(Struct):
             return typed.strip().upper()
         digits = typed.strip().upper().removeprefix("T").removeprefix("-")
         name = f"T-{int(digits)}" if digits.isdecimal() and len(digits) < 10 else typed
-        if name in self.removed:
+        if name in self.removed and name not in self.changes.open:
             raise NotFound(f"{name} was removed. `fleetlog task list` shows the tasks.")
         if not digits.isdecimal() or len(digits) >= 10 or not 0 < int(digits) <= self.added:
             raise NotFound(f"There is no task {typed!r}. `fleetlog task list` shows the tasks.")
@@ -239,17 +273,32 @@ class BoardWithHistory(Board):
 
     finished: dict[str, Task] = field(default_factory=dict)
     ended: dict[str, OpenWorkflowState] = field(default_factory=dict)
+    settled: dict[str, Change] = field(default_factory=dict)  # by branch
+    kept: list[LeftoverWorkKept] = field(default_factory=list)
 
     def apply(self, record: Record) -> None:
         super().apply(record)
-        if isinstance(record.event, tasks.TaskRemoved):
+        if isinstance(record.event, tasks.TaskRemoved | ChangeSentBack):
             self.finished.pop(record.event.task, None)
+        elif isinstance(record.event, LeftoverWorkKept):
+            self.kept.append(record.event)
 
     def _archive_task(self, task: Task) -> None:
         self.finished[task.id] = task
 
     def _archive_workflow(self, workflow: OpenWorkflowState) -> None:
         self.ended[workflow.id] = workflow
+
+    def _archive_change(self, change: Change) -> None:
+        if change.stage != "empty" or change.proposed:
+            self.settled[change.branch] = change
+
+    def change_on(self, branch: str) -> Change | None:
+        return next((each for each in self.changes.open.values() if each.branch == branch), self.settled.get(branch))
+
+    def latest_changes(self) -> dict[str, Change]:
+        """Return each task's open change, or else the last one that was settled."""
+        return {change.task: change for change in self.settled.values()} | self.changes.open
 
     def workflow(self, name: str) -> OpenWorkflowState | None:
         return self.workflows.open.get(name) or self.ended.get(name)

@@ -9,7 +9,10 @@ from fleetlog.events.tasks import ClaimRenewed, TaskClaimed, TaskSpec
 
 
 class TaskFileLocks:
-    """The locks on the files of every claimed task. A folder's lock covers all that is in it."""
+    """The locks on the files of every claimed task. A folder's lock covers all that is in it.
+
+    A task that works in place also locks its project against the others that do.
+    """
 
     def __init__(self, board: Board, now: datetime) -> None:
         self._held = [
@@ -31,7 +34,8 @@ class TaskFileLocks:
 def _paths(spec: TaskSpec) -> list[tuple[str, str]]:
     # Absolute paths, so that two projects clash only if one lies inside the other. The last slash tells src from src2.
     base = spec.project.rstrip("/")
-    return [(f"{base}/" if file == "." else f"{base}/{file.rstrip('/')}/", file) for file in spec.files]
+    paths = [(f"{base}/" if file == "." else f"{base}/{file.rstrip('/')}/", file) for file in spec.files]
+    return [*paths, (f"in place:{base}/", "the checkout")] if spec.in_place else paths
 
 
 def claim(board: Board, name: str, agent: str, now: datetime, lease: timedelta, *, served: bool = False) -> TaskClaimed:

@@ -7,14 +7,14 @@ from fleetlog.events.rules.tasks.board import Task
 COOLDOWN_AFTER_SKIP = timedelta(minutes=90)  # also after a deferral that names no time
 _USUAL = (timedelta(hours=1), timedelta(hours=6), timedelta(hours=24))
 _URGENT = (timedelta(minutes=10), timedelta(minutes=30), timedelta(minutes=60))
-# Someone waits for a workflow, and its next attempt is told what went wrong.
-_IN_A_WORKFLOW = (timedelta(0), timedelta(seconds=5), timedelta(minutes=1))
+# Someone waits for a workflow, or the work only lacks a last step, and the next attempt is told what went wrong.
+_AT_ONCE = (timedelta(0), timedelta(seconds=5), timedelta(minutes=1))
 
 
-def cooldown_after_failure(task: Task) -> timedelta:
+def cooldown_after_failure(task: Task, *, is_nearly_done: bool = False) -> timedelta:
     """Return the wait after one more failure. It grows with each."""
-    if task.spec.role:
-        cooldowns = _IN_A_WORKFLOW
+    if task.spec.role or is_nearly_done:
+        cooldowns = _AT_ONCE
     elif task.spec.starred or task.spec.priority == "high":
         cooldowns = _URGENT
     else:

@@ -23,6 +23,12 @@ def update(
     if spec.repeat != task.spec.repeat and spec.due == task.spec.due and not restarted:
         # A new series counts from the time that comes next, not from where the old one began.
         spec = replace(spec, due=None if spec.repeat and repeats.is_cron(spec.repeat) else task.due)
+    is_moved = (spec.project, spec.in_place, spec.script) != (task.spec.project, task.spec.in_place, task.spec.script)
+    if is_moved and task.id in board.changes.open:
+        raise Refused(
+            f"{task.id} has work in a worktree, so it cannot move. End it with `fleetlog task done {task.id}`,"
+            " and accept or discard that. Or add another task."
+        )
     spec = _normalised(board, spec, now, zone, known=task.spec.after)
     if cycle := _find_cycle(board, task.id, spec.after):
         raise Refused(f"That would make a cycle: {' waits for '.join(cycle)}. Drop one of those dependencies.")

@@ -22,7 +22,7 @@ def ready_at(task: Task) -> datetime:
         early = timedelta(0)
     else:
         early = _EARLY_IF_REPEATING if spec.repeat else _EARLY
-    return max(task.due - early if task.due else _ALWAYS, task.rest_until or _ALWAYS)
+    return max(task.due - early if task.due and not task.is_sent_back else _ALWAYS, task.rest_until or _ALWAYS)
 
 
 def is_ready(task: Task, now: datetime) -> bool:

@@ -52,7 +52,7 @@ class TaskTransitionBuilder(Struct, frozen=True):
         )
         return [completed, *clear_alerts(self.control, parked_subject(self.task.id))]
 
-    def fail(self, reason: Text) -> list[Event]:
+    def fail(self, reason: Text, *, is_nearly_done: bool = False) -> list[Event]:
         """Fail the attempt, with a cooldown that grows with each failure."""
         task = self.task
         failed = tasks.TaskFailed(
@@ -60,7 +60,7 @@ class TaskTransitionBuilder(Struct, frozen=True):
             agent=self.agent,
             title=task.spec.title,
             reason=reason,
-            retry_at=self.now + cooldown_after_failure(task),
+            retry_at=self.now + cooldown_after_failure(task, is_nearly_done=is_nearly_done),
             notify=task.spec.notify_on != "never",
         )
         return [failed, self._parked_quietly(reason)] if self.has_one_try else self._with_loop_breaker(failed)
@@ -116,6 +116,17 @@ class TaskTransitionBuilder(Struct, frozen=True):
         parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=runs, cost_usd=cost)
         return [parked, *raise_alert(self.control, parked_subject(task.id), text, self.now)]
 
+    def refuse(self, reason: str) -> list[Event]:
+        """End the claim and park the task at once, since another try would meet the same refusal."""
+        task = self.task
+        if self.has_one_try:
+            return self.fail(Text.of(reason))
+        text = (
+            f"{task.id} is parked, and no model was asked. {reason} Then `fleetlog task release {task.id}` tries again."
+        )
+        parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usd)
+        return [*self.release(), parked, *raise_alert(self.control, parked_subject(task.id), text, self.now)]
+
     def _parked_quietly(self, reason: Text) -> Event:
         """Park the task with no alert, since the end of its workflow reports it."""
         return tasks.TaskParked(task=self.task.id, reason=reason, runs=self.task.claims, cost_usd=self.task.usd)
@@ -132,6 +143,8 @@ class TaskTransitionBuilder(Struct, frozen=True):
         zone = ZoneInfo(self.settings.timezone)
         if not spec.repeat:
             return None
+        if self.task.is_sent_back and self.task.due and self.task.due > self.now:
+            return self.task.due  # a revision is not one of the series
         if spec.from_completion:
             return next_time(spec.repeat, self.now, self.now, zone)
         return next_time(spec.repeat, spec.due or self.now, max(self.now, self.task.due or self.now), zone)

@@ -53,6 +53,7 @@ class OpenWorkflowState(Struct, omit_defaults=True):
     last_merged: WorkMerged | None = None
     awaited: datetime | None = None
     was_stuck: bool = False
+    is_reviewed: bool = False  # as its latest `fleetlog run` asked
     ended: WorkflowEnded | None = None
 
     @property
@@ -90,6 +91,7 @@ class OpenWorkflowState(Struct, omit_defaults=True):
                 self.opened = event
                 self.only = set(event.only)
                 self.target = event.target
+                self.is_reviewed = event.review
             case workflows.PlanPaused():
                 self.opened = None
             case workflows.SubagentAwaited():

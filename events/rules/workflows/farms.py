@@ -27,6 +27,8 @@ def describe_score(score: BranchScore) -> str:
     """Describe a score in a few words: its checks, and the size of its change."""
     checks = (("tests", score.tests, "pass", "fail"), ("lint", score.lint, "passes", "fails"))
     results = [f"{name} {yes if passed else no}" for name, passed, yes, no in checks if passed is not None]
+    if score.failed_before:
+        results.insert(0, "tests fail as before")
     lines = score.added + score.removed
     noun = "line" if lines == 1 else "lines"
     return ", ".join([*results, f"{lines:,} {noun} changed"])
@@ -35,7 +37,7 @@ def describe_score(score: BranchScore) -> str:
 def ranking(farm: OpenWorkflowState) -> list[BranchRankingEntry]:
     """Rank a farm's branches.
 
-    Those that can win come first, and then clean lint, the fewest changed lines and the earlier branch decide.
+    Those that can win come first. Then passing tests, clean lint, fewer changed lines and the earlier branch decide.
     """
     standings = [
         BranchRankingEntry(
@@ -52,9 +54,12 @@ def ranking(farm: OpenWorkflowState) -> list[BranchRankingEntry]:
     ]
     if not farm.begun.farming.scores:
         return standings
-    return sorted(
-        standings, key=lambda s: (bool(s.out), not s.branch, s.score is not None and s.score.lint is False, s.lines)
-    )
+    return sorted(standings, key=_rank)
+
+
+def _rank(entry: BranchRankingEntry) -> tuple[bool, bool, bool, bool, int]:
+    score = entry.score or BranchScore(commits=0)
+    return bool(entry.out), not entry.branch, score.failed_before, score.lint is False, entry.lines
 
 
 def why_disqualified(score: BranchScore | None) -> str | None:
@@ -78,7 +83,7 @@ def explanation(farm: OpenWorkflowState, ranked: list[BranchRankingEntry]) -> st
     if not winner or not winner.score:
         verdict = "No branch won." if farm.begun.farming.scores else "The branches were not scored."
         return " ".join([verdict, *(f"{_named(each)}: {each.out or each.branch}." for each in ranked)])
-    untested = " No test command was found." if winner.score.tests is None else ""
+    untested = " No test command was found." if winner.score.tests is None and not winner.score.failed_before else ""
     others = (f"{_named(each)} lost: {_why_behind(each, winner)}." for each in ranked[1:])
     return " ".join([f"{_named(winner)} won, on {winner.branch}: {describe_score(winner.score)}.{untested}", *others])
 
@@ -90,6 +95,8 @@ def _named(standing: BranchRankingEntry) -> str:
 def _why_behind(other: BranchRankingEntry, winner: BranchRankingEntry) -> str:
     if other.out:
         return other.out
+    if other.score and winner.score and other.score.failed_before and not winner.score.failed_before:
+        return "its tests still fail"
     if other.score and winner.score and other.score.lint is False and winner.score.lint is not False:
         return "its lint fails"
     if other.lines == winner.lines:

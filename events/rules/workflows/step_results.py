@@ -29,10 +29,8 @@ def on_delivery(
     reply: Text | None,
     found: WorkDeliveryAttempted,
 ) -> list[Event]:
-    """Decide what follows from a task's delivered work: a failure, a task to resolve a conflict, or its completion."""
+    """Decide what follows from a task's delivered work: a task to resolve a conflict, or its completion."""
     task = transition.task
-    if found.problem:
-        return transition.fail(found.problem)
     if found.conflicts:
         return _conflict(board, workflow, transition, found.conflicts)
     facts: list[Event] = [found.merged] if found.merged else []

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 
 from fleetlog.actors.host.git import git
 from fleetlog.actors.host.worktrees.worktree import Worktree
-from fleetlog.events.errors import Refused
 from tests.support.programs import program
 
 COMMIT = ("-c", "user.name=Ada", "-c", "user.email=ada@example.invalid", "commit", "--allow-empty", "--message")
@@ -16,7 +15,7 @@ def workspace(tmp_path):
     program("git")
     git(tmp_path, "init", "shop")
     git(tmp_path / "shop", *COMMIT, "Begin")
-    (made := Worktree(tmp_path / "issues/OPS-1", "fleetlog/ops-1", tmp_path / "shop")).prepare({})
+    (made := Worktree(tmp_path / "issues/OPS-1", "fleetlog/ops-1", tmp_path / "trash", tmp_path / "shop")).prepare({})
     return made
 
 
@@ -28,12 +27,12 @@ def test_commits_on_no_branch_outlast_the_worktree(workspace):
     assert "Adrift" in git(workspace.repository, "log", "--branches", "--format=%s")
 
 
-def test_a_worktree_with_a_repository_inside_stays(workspace):
+def test_a_repository_inside_a_worktree_goes_to_the_trash_whole(workspace):
     git(workspace.folder, "init", "vendor")
     git(workspace.folder / "vendor", *COMMIT, "Only here")
-    with pytest.raises(Refused, match="repository of its own"):
-        workspace.remove()
-    assert git(workspace.folder / "vendor", "log", "--format=%s") == "Only here"
+    workspace.remove()
+    assert not workspace.folder.exists()
+    assert git(workspace.trash / "vendor", "log", "--format=%s") == "Only here"
 
 
 def test_the_operators_worktree_on_a_disk_that_is_away_is_not_forgotten(workspace, tmp_path):

@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 
 from fleetlog.actors.connectors.caldav.api import CalDavClient, check_access
-from fleetlog.actors.connectors.shared.errors import RejectedRequestError
 from fleetlog.actors.gateway.tools.tasks import twodo_health
+from fleetlog.actors.host.service_errors import RejectedRequestError
 from fleetlog.actors.operations.tasks import editing
 from fleetlog.events.errors import Refused
 from tests.support.servers.radicale import PASSWORD

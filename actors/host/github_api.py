@@ -7,11 +7,12 @@ from typing import Any
 
 import httpx2
 
-from fleetlog.actors.connectors.shared.errors import ExternalServiceError
 from fleetlog.actors.host.http_clients import http_client
+from fleetlog.actors.host.service_errors import ExternalServiceError
 
 _HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
 _PAGE_SIZE = 100
+_CHECK_THE_APP = "Check the App's key, installation and permissions with `fleetlog agent identity --check`."
 
 
 class GitHubError(ExternalServiceError):
@@ -25,7 +26,9 @@ class GitHubError(ExternalServiceError):
 class GitHubClient:
     """Calls GitHub's REST API with one token, or with none."""
 
-    def __init__(self, api_url: str, token: str | None) -> None:
+    def __init__(self, api_url: str, token: str | None, hint: str = _CHECK_THE_APP) -> None:
+        """`hint` says what to check when GitHub refuses the token."""
+        self._hint = hint
         self._url = api_url.rstrip("/")
         self._headers = _HEADERS | ({"authorization": f"Bearer {token}"} if token else {})
 
@@ -43,7 +46,7 @@ class GitHubClient:
             raise GitHubError(
                 f"GitHub gave no answer ({type(error).__name__}). Check the network and github.api_url."
             ) from None
-        raise _error_from(response, path)
+        raise _error_from(response, path, self._hint)
 
     def each(self, path: str, field: str | None = None, **params: Any) -> Iterator[Any]:
         """Yield every item of a paginated list, which is the response or its `field`."""
@@ -60,7 +63,7 @@ def _client(url: str) -> httpx2.Client:
     return http_client(url, timeout=20, follow_redirects=True)
 
 
-def _error_from(response: httpx2.Response, path: str) -> GitHubError:
+def _error_from(response: httpx2.Response, path: str, hint: str) -> GitHubError:
     status = response.status_code
     headers = response.headers
     try:
@@ -74,6 +77,5 @@ def _error_from(response: httpx2.Response, path: str) -> GitHubError:
         elif headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
             seconds = int(headers["x-ratelimit-reset"]) - time()
         return GitHubError("GitHub's rate limit is reached. It waits.", status, min(max(seconds, 1), 3600))
-    hint = " Check the App's key, installation and permissions with `fleetlog agent identity --check`."
     text = f"GitHub answered {status} to {path}: {message}."
-    return GitHubError(text + hint if status in (401, 403, 404) else text, status)
+    return GitHubError(f"{text} {hint}" if status in (401, 403, 404) else text, status)

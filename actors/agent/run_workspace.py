@@ -1,0 +1,149 @@
+"""A run's folder: taking it, making its worktree ready for the agent, and clearing it away."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fleetlog.actors.agent.project_checks import ProjectChecks, WorktreeNotReady
+from fleetlog.actors.agent.run_plan import WORDING, RunPlan
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.host.git import printable
+from fleetlog.actors.host.worktrees.worktree import Worktree, WorktreeImpossible
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.projects import checkout_of
+from fleetlog.actors.instance.workspaces import occupying_checkout
+from fleetlog.actors.runtime.consumer import EventConsumer
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.runs import ReplyNoticeAdded, WorktreeCheckedOut
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import WorkDeliveryAttempted
+
+_MOST_NAMED = 30
+
+
+@dataclass
+class RunWorkspace:
+    """The folder of one run. Most are a worktree, of a change, a workflow's task or an issue."""
+
+    instance: Instance
+    plan: RunPlan
+    consumer: EventConsumer
+    cause: int
+    report: Report
+    cancel: CancelToken
+    tip: str | None = None  # of its branch, before the agent's part
+    _is_new: bool = False
+    _conflicts: list[str] = field(default_factory=list)
+    _notes: list[str] = field(default_factory=list)
+
+    @property
+    def worktree(self) -> Worktree | None:
+        """The run's worktree, unless it works in place or in no repository."""
+        worktree = self.plan.change_step.workspace if self.plan.change_step else self.plan.workspace
+        return worktree if worktree and worktree.repository else None
+
+    @property
+    def folders(self) -> tuple[Path, Path]:
+        """The folder that the run can change, and the operator's checkout that this stands for."""
+        if (worktree := self.worktree) and worktree.repository:
+            return worktree.folder.resolve(), worktree.repository
+        return (top := checkout_of(self.instance, Path(self.plan.started.workdir))), top
+
+    def prepare(self, held: ExitStack, env: Callable[[], Mapping[str, str]]) -> None:
+        """Wait until no other task has the folder, and make the worktree. `held` keeps the folder's lock."""
+        plan = self.plan
+
+        def is_cancelled() -> bool:
+            return self.cancel.reason is not None
+
+        if plan.workspace:
+            held.enter_context(plan.workspace.occupied(is_cancelled))
+        elif plan.takes_checkout:
+            held.enter_context(occupying_checkout(self.instance, self.folders[0], is_cancelled))
+        self._notes += plan.notes
+        try:
+            self._make_worktree(env)
+        except WorktreeImpossible:
+            raise
+        except Refused as refusal:
+            raise WorktreeNotReady(str(refusal)) from None
+        for note in self._notes:
+            self.report(ReplyNoticeAdded(run=plan.started.run, text=Text.of(note)))
+
+    def _make_worktree(self, resolve_env: Callable[[], Mapping[str, str]]) -> None:
+        plan = self.plan
+        env = resolve_env() if plan.issue else {}
+        if plan.change_step:
+            self._is_new, self._conflicts = plan.change_step.prepare(self.consumer, self.cause)
+        elif plan.workflow_step:
+            self._is_new = plan.workflow_step.prepare()
+        elif plan.workspace:
+            self._is_new = plan.workspace.prepare(env)
+        if not (worktree := self.worktree) or not plan.project:
+            return
+        closed = [path.resolve() for path in self.instance.protected_paths]
+        self._notes += worktree.fill(env, plan.project.settings.copy, closed)
+        workdir = Path(plan.started.workdir)
+        if workdir.resolve() != worktree.folder.resolve() / plan.project.subfolder:
+            raise Refused(f"{workdir} has become a link. Remove it.")
+        workdir.mkdir(parents=True, exist_ok=True)
+        self.tip = worktree.tip()
+        checked_out = WorktreeCheckedOut(
+            run=plan.started.run,
+            branch=worktree.branch,
+            commit=self.tip or worktree.checkout.head_commit,
+            repository=printable(str(worktree.repository)),
+            folder=printable(str(worktree.folder)),
+        )
+        self.report(checked_out)
+
+    def checks(self, request: RunRequest) -> ProjectChecks | None:
+        if not (worktree := self.worktree) or not self.plan.project:
+            return None
+        log = self.consumer.log
+        return ProjectChecks(self.instance, self.plan.project, worktree, log, request, self.cancel, self.report)
+
+    def set_up(self, checks: ProjectChecks) -> str:
+        """Install the dependencies, and find the tests that fail already. Return what the agent should know of that.
+
+        Raises WorktreeNotReady, unless the agent's own earlier work may be what makes the set-up fail.
+        """
+        step = self.plan.workflow_step
+        if checks.request.mode == "plan" or (step and step.role.kind == "ship"):
+            return ""
+        lines = list(self._notes)
+        if self._conflicts:
+            lines.append(WORDING.briefing["conflicts"].format(files=_listed(self._conflicts)))
+        try:
+            checks.set_up()
+        except WorktreeNotReady as refusal:
+            if self._is_new and (not step or step.keeps_work):
+                raise
+            lines.append(WORDING.briefing["setup"].format(problem=str(refusal).partition("COMMAND`. ")[2]))
+        else:
+            is_tested = self.plan.change_step or (step and step.is_tested)
+            if is_tested and self._is_new and not (before := checks.baseline()).passed:
+                failures = _listed(list(dict.fromkeys(before.failures)))
+                lines.append(WORDING.briefing["failing"].format(command=checks.command("test"), failures=failures))
+        return WORDING.briefing["heading"] + "".join(f"{line.strip()}\n\n" for line in lines) if lines else ""
+
+    def clean_up(
+        self, result: RunResult, delivered: WorkDeliveryAttempted | None, *, is_wanted: bool, is_ready: bool
+    ) -> list[Event]:
+        """Remove the worktree if nothing will go on in it, and return the events that the run's end takes along."""
+        plan = self.plan
+        with suppress(Refused, OSError):  # then the worktree stays, and nothing is lost
+            if plan.change_step:
+                return plan.change_step.clean_up(result.outcome)
+            if plan.workspace and self._is_new and not is_ready:
+                plan.workspace.remove(commits=False)  # the next try starts from what the operator has corrected
+            elif plan.workflow_step:
+                return list(plan.workflow_step.clean_up(result, delivered, is_wanted=is_wanted))
+        return []
+
+
+def _listed(names: list[str]) -> str:
+    more = [f"and {len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
+    return "".join(f"\n- {name}" for name in (*names[:_MOST_NAMED], *more))

@@ -1,0 +1,1 @@
+"""The commands that review, undo, trace and prune what agents changed."""

@@ -1,0 +1,1 @@
+"""Reviewing what tasks changed, and pushing it."""
