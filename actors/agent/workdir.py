@@ -61,9 +61,7 @@ def _chosen_folder(instance: Instance, planner: RunPlanner, work: Turn | Job) ->
     task = planner.scheduler.board.tasks[work.assigned.task]
     root = str(instance.head_root)
     if task.spec.project not in ("", root, *planner.scheduler.control.earlier_roots):
-        # The project's path is the head's. Another node that lacks it has its copy at the agent's workdir.
-        is_elsewhere = agent_settings.node and not Path(task.spec.project).is_dir()
-        return (agent_settings.workdir if is_elsewhere else None) or task.spec.project
+        return task.spec.project
     # The instance's own folder holds every secret, so no agent is sent to work in it.
     return root if task.spec.script else agent_settings.workdir
 

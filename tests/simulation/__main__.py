@@ -1,25 +1,30 @@
-"""`python -m tests.simulation [COUNT [FIRST]]` runs seeds on every core."""
+"""`python -m tests.simulation [COUNT [FIRST]] [--review]` runs seeds on every core."""
 
 import sys
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
+from tests.simulation.review_world import ReviewWorld
 from tests.simulation.seeds import SeedFailed, check
+from tests.simulation.world import World
 
 
-def outcome(seed):
+def outcome(kind, seed):
     try:
-        return check(seed)
+        return check(seed, kind)
     except SeedFailed:
         traceback.print_exc()
         return Counter(failed=1)
 
 
 if __name__ == "__main__":
-    count, first = (*map(int, sys.argv[1:]), *(1000, 0)[len(sys.argv) - 1 :])
+    numbers = [int(each) for each in sys.argv[1:] if each != "--review"]
+    count, first = (*numbers, *(1000, 0)[len(numbers) :])
+    run = partial(outcome, ReviewWorld if "--review" in sys.argv else World)
     with ProcessPoolExecutor() as pool:
-        seen = sum(pool.map(outcome, range(first, first + count), chunksize=10), Counter())
+        seen = sum(pool.map(run, range(first, first + count), chunksize=5), Counter())
     print(*(f"{number:>10,} {name}" for name, number in sorted(seen.items())), sep="\n")
     print(f"{count - seen['failed']:,} of {count:,} seeds pass.")
     sys.exit(bool(seen["failed"]))

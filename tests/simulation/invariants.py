@@ -5,6 +5,7 @@ from contextlib import closing
 from datetime import timedelta
 
 from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK
+from fleetlog.actors.host.git import git
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.log.verify import verify
 from fleetlog.projections.store import ViewStore
@@ -110,6 +111,37 @@ def the_chain_verifies(world, records):
     assert verify(world.log).fault is None
 
 
+def the_branch_has_the_accepted_changes_and_no_other(world, records):
+    accepted = [event.task for _, event in _of(records, "change.accepted")]
+    assert sorted(git(world.repository, "ls-tree", "--name-only", "main").split()) == [*sorted(accepted), "shared"]
+    assert git(world.repository, "status", "--porcelain") == "?? mine"
+    assert "<<<<<<<" not in (world.repository / "shared").read_text()
+
+
+def each_change_is_reviewed_as_proposed_and_then_cleared_away(world, records):
+    stages = {}
+    follows = {"proposed": ("begun", "sent_back"), "accepted": ("proposed",), "sent_back": ("proposed", "sent_back")}
+    for record in (each for each in records if each.event.type.startswith("change.")):
+        if (stage := record.event.type.removeprefix("change.")) != "handed_in":
+            assert stages.get(record.event.branch) in follows.get(stage, [stages.get(record.event.branch)]), record
+            stages[record.event.branch] = stage
+    assert set(stages.values()) <= {"closed"}
+    assert git(world.repository, "worktree", "list").count("\n") == 0
+
+
+def nothing_that_a_run_wrote_is_lost(world, records):
+    committed = git(world.repository, "log", "--branches", "-p", "-m", "--format=").replace("+", "").split()
+    trashed = [
+        word for file in world.caller.instance.trash.rglob("*") if file.is_file() for word in file.read_text().split()
+    ]
+    assert set(world.written) - {*committed, *trashed} == set()
+
+
+OF_CHANGES = (
+    the_branch_has_the_accepted_changes_and_no_other,
+    each_change_is_reviewed_as_proposed_and_then_cleared_away,
+    nothing_that_a_run_wrote_is_lost,
+)
 INVARIANTS = (
     each_message_is_closed_once,
     each_answer_is_posted_and_a_repeat_is_marked,

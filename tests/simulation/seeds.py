@@ -8,7 +8,8 @@ from unittest.mock import patch
 from structlog.testing import capture_logs
 
 from fleetlog.events.log.protocol import EventFilter, scan
-from tests.simulation.invariants import INVARIANTS
+from tests.simulation.invariants import INVARIANTS, OF_CHANGES
+from tests.simulation.review_world import ReviewWorld
 from tests.simulation.world import World
 
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
@@ -17,36 +18,39 @@ _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 class SeedFailed(AssertionError):
     """A seed broke an invariant."""
 
-    def __init__(self, seed, what, error):
-        super().__init__(f"Seed {seed} breaks {what}: {error!r}. `python -m tests.simulation 1 {seed}` runs it again.")
+    def __init__(self, seed, kind, what, error):
+        again = f"python -m tests.simulation 1 {seed}{' --review' * (kind is ReviewWorld)}"
+        super().__init__(f"Seed {seed} breaks {what}: {error!r}. `{again}` runs it again.")
         self.what = what
 
 
 @contextmanager
-def lived(seed):
+def lived(seed, kind=World):
     """A world that has been through its storm and its calm."""
     with (
         TemporaryDirectory(dir=_MEMORY) as folder,
         capture_logs(),
         patch("fleetlog.actors.agent.agent.end_marked"),  # no run here has a process
+        patch("fleetlog.actors.agent.agent.find_marked"),
+        patch("fleetlog.actors.operations.changes.review._PATIENCE_S", 0),  # the holder is on this thread
         patch("fleetlog.events.log.folds.SNAPSHOT_EVERY", 25),
-        closing(World(Path(folder), seed)) as world,
+        closing(kind(Path(folder), seed)) as world,
     ):
         world.storm()
         world.calm()
         yield world
 
 
-def check(seed):
+def check(seed, kind=World):
     """Returns a count of its faults and its events."""
     what = "the run itself"
     try:
-        with lived(seed) as world:
+        with lived(seed, kind) as world:
             records = list(scan(world.log, EventFilter()))
-            for invariant in INVARIANTS:
+            for invariant in (*INVARIANTS, *(OF_CHANGES if kind is ReviewWorld else ())):
                 what = invariant.__name__
                 invariant(world, records)
             world.faults.seen.update(record.event.type for record in records)
             return world.faults.seen
     except Exception as error:
-        raise SeedFailed(seed, what, error) from error
+        raise SeedFailed(seed, kind, what, error) from error

@@ -10,7 +10,9 @@ from fleetlog.actors.agent.recheck import recheck
 from fleetlog.actors.operations.replay.why import why
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.events.log.protocol import EventFilter, scan
+from tests.simulation.review_world import ReviewWorld
 from tests.simulation.seeds import SeedFailed, check, lived
+from tests.simulation.world import World
 
 # What is wrong, where, the code as it is, the code as planted, and the invariant that is to catch it.
 BUGS = {
@@ -74,6 +76,12 @@ BUGS = {
         "after=max(self.position - 5, 0)",
         "rebuilt_views_equal_live_ones",
     ),
+    "a discarded change lands with the one built on it": (
+        "actors.host.worktrees.merging:_has_work_beyond",
+        "return bool(",
+        "return False and bool(",
+        "the_branch_has_the_accepted_changes_and_no_other",
+    ),
 }
 
 
@@ -82,6 +90,11 @@ def test_a_quick_set_of_seeds_passes_and_meets_every_fault():
     points = ("append.before", "append.after", "runner")
     faults = {f"{kind} {point}" for kind in ("crash", "delay") for point in points}
     assert {*faults, "crash service.before", "crash service.after", "zombie", "duplicate"} <= set(+seen)
+
+
+def test_seeds_whose_tasks_are_reviewed_pass_and_meet_every_verdict():
+    seen = sum((check(seed, ReviewWorld) for seed in range(4)), Counter())
+    assert {"change.accepted", "change.sent_back", "change.discarded", "crash append.before", "zombie"} <= set(+seen)
 
 
 def test_a_seed_gives_the_same_run_again():
@@ -99,7 +112,7 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
 
     def broken(seed):
         try:
-            check(seed)
+            check(seed, ReviewWorld if "worktrees" in place else World)
         except SeedFailed as failure:
             return failure.what if f"Seed {seed} " in str(failure) else None
         return None

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from fleetlog.actors.host.git import (
     AS_FLEETLOG,
@@ -22,7 +23,7 @@ from fleetlog.actors.host.git import (
 from fleetlog.actors.host.sandbox.path_policy import is_direct
 from fleetlog.actors.host.worktrees import submodules
 from fleetlog.actors.host.worktrees.history import gitlinks_in, secret_files_in, without_files
-from fleetlog.actors.host.worktrees.leftovers import NOT_WORK, WorktreeLeftovers
+from fleetlog.actors.host.worktrees.leftovers import NOT_WORK, WorktreeLeftovers, move_into
 from fleetlog.actors.host.worktrees.secret_files import is_secret_file, read_start
 from fleetlog.events.changes import Diffstat
 from fleetlog.events.errors import Refused
@@ -174,7 +175,21 @@ class TaskCheckout:
         """Return a commit without the secret files that the agent added to its history, and their paths."""
         known = self._others_work(base)
         secret = secret_files_in(self._folder, commit, known, self._copied)
-        return without_files(self._folder, commit, known, secret) if secret else commit, secret
+        for path in (
+            each for each in secret if not (self._folder / each).exists() and not (self._trash / each).exists()
+        ):
+            self._trash_from_history(commit, path, secret[path])
+        return without_files(self._folder, commit, known, secret) if secret else commit, list(secret)
+
+    def _trash_from_history(self, commit: str, path: str, added: str) -> None:
+        """Put a file in the trash that only commits have: as the last one has it, or else as it was added."""
+        try:
+            content = git_bytes(self._folder, "cat-file", "blob", f"{commit}:{path}")
+        except Refused:
+            content = git_bytes(self._folder, "cat-file", "blob", added)
+        with TemporaryDirectory(dir=self._folder.parent, prefix=".") as scratch:
+            (file := Path(scratch, "file")).write_bytes(content)
+            move_into(self._trash, path, file)
 
     def _others_work(self, base: str) -> list[str]:
         """Return commits that the agent did not make: the base, and the tips of remotes and of checked-out branches."""

@@ -19,13 +19,16 @@ def files_changed_by(folder: Path, commit: str, known: Sequence[str], *, only_ad
     return {path: details[-2] for details, path in entries if not only_added or set(details[-1]) == {"A"}}
 
 
-def secret_files_in(folder: Path, commit: str, known: Sequence[str], listed: Collection[str] = ()) -> list[str]:
-    """Return the secret files that the commits from `known` to `commit` add. Those `listed` count as secret too."""
-    return [
-        path
+def secret_files_in(folder: Path, commit: str, known: Sequence[str], listed: Collection[str] = ()) -> dict[str, str]:
+    """Return the secret files that the commits from `known` to `commit` add, each with the id of its content.
+
+    Those `listed` count as secret too.
+    """
+    return {
+        path: blob
         for path, blob in files_changed_by(folder, commit, known, only_added=True).items()
         if path in listed or is_secret_file(path, partial(git_bytes, folder, "cat-file", "blob", blob))
-    ]
+    }
 
 
 def without_files(folder: Path, commit: str, known: Sequence[str], paths: Collection[str]) -> str:

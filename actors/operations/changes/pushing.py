@@ -76,7 +76,7 @@ def request_push(caller: Caller, options: PushOptions) -> str:
         )
     known = list(_present(repository, list(tips.values())))
     if secret := secret_files_in(repository, commit, known):
-        raise Refused(f"Those commits add {printable(secret[0])}, which holds secrets. Take it out of each of them.")
+        raise Refused(f"Those commits add {printable(min(secret))}, which holds secrets. Take it out of each of them.")
     files = list(map(printable, files_changed_by(repository, commit, known)))
     board = fold(caller.log, Board())
     is_standing = ProjectOptions.of(caller.instance, caller.settings, board, repository).settings.auto_push
