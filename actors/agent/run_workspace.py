@@ -17,6 +17,7 @@ from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.runs import ReplyNoticeAdded, WorktreeCheckedOut
+from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import WorkDeliveryAttempted
 
@@ -75,6 +76,9 @@ class RunWorkspace:
     def _make_worktree(self, resolve_env: Callable[[], Mapping[str, str]]) -> None:
         plan = self.plan
         env = resolve_env() if plan.issue else {}
+        was_cut_off = plan.workspace is not None and plan.workspace.leftovers.record().awaits_agent
+        if plan.workspace and was_cut_off:  # half of a set-up or of a test run would pass for work
+            plan.workspace.remove(commits=False)
         if plan.change_step:
             self._is_new, self._conflicts = plan.change_step.prepare(self.consumer, self.cause)
         elif plan.workflow_step:
@@ -83,6 +87,8 @@ class RunWorkspace:
             self._is_new = plan.workspace.prepare(env)
         if not (worktree := self.worktree) or not plan.project:
             return
+        self._is_new = self._is_new or was_cut_off
+        self._set_awaiting(not (plan.handed_in or plan.started.agent == SCRIPTS))
         closed = [path.resolve() for path in self.instance.protected_paths]
         self._notes += worktree.fill(env, plan.project.settings.copy, closed)
         workdir = Path(plan.started.workdir)
@@ -99,6 +105,11 @@ class RunWorkspace:
         )
         self.report(checked_out)
 
+    def _set_awaiting(self, awaits_agent: bool) -> None:
+        if self.worktree and self._is_new:
+            with self.worktree.leftovers.editing_record() as record:
+                record.awaits_agent = awaits_agent
+
     def checks(self, request: RunRequest) -> ProjectChecks | None:
         if not (worktree := self.worktree) or not self.plan.project:
             return None
@@ -110,9 +121,12 @@ class RunWorkspace:
 
         Raises WorktreeNotReady, unless the agent's own earlier work may be what makes the set-up fail.
         """
+        lines = [] if checks.request.mode == "plan" else self._set_up(checks)
+        self._set_awaiting(False)
+        return WORDING.briefing["heading"] + "".join(f"{line.strip()}\n\n" for line in lines) if lines else ""
+
+    def _set_up(self, checks: ProjectChecks) -> list[str]:
         step = self.plan.workflow_step
-        if checks.request.mode == "plan" or (step and step.role.kind == "ship"):
-            return ""
         lines = list(self._notes)
         if self._conflicts:
             lines.append(WORDING.briefing["conflicts"].format(files=_listed(self._conflicts)))
@@ -127,7 +141,7 @@ class RunWorkspace:
             if is_tested and self._is_new and not (before := checks.baseline()).passed:
                 failures = _listed(list(dict.fromkeys(before.failures)))
                 lines.append(WORDING.briefing["failing"].format(command=checks.command("test"), failures=failures))
-        return WORDING.briefing["heading"] + "".join(f"{line.strip()}\n\n" for line in lines) if lines else ""
+        return lines
 
     def clean_up(
         self, result: RunResult, delivered: WorkDeliveryAttempted | None, *, is_wanted: bool, is_ready: bool

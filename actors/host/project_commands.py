@@ -9,6 +9,7 @@ from pathlib import Path
 
 _MOST_BYTES = 2**20
 _MOST_FILES = 50
+_PYTHON_SETTINGS = ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini", "conftest.py")
 _TEST_EXTRAS = ("dev", "test", "tests", "testing")
 # Each manager's lock files and its command. Where a project has several, `packageManager` or else this order decides.
 _NODE_INSTALLS = {
@@ -81,8 +82,12 @@ def test_command(folder: Path) -> str | None:
         return None
     python = next((f"{tool} run python" for tool in ("uv", "poetry") if (folder / f"{tool}.lock").is_file()), "python3")
     test_folders = {file.parent.relative_to(folder).as_posix() for file in files}
-    if test_folders in ({"."}, {"tests"}, {"test"}) and all("TestCase" in _text(file) for file in files):
-        return f"{python} -m unittest discover -s {test_folders.pop()} -p '*test*.py'"
+    uses_pytest = any("pytest" in _text(folder / name) for name in _PYTHON_SETTINGS)
+    is_unittest = test_folders in ({"."}, {"tests"}, {"test"}) and all("TestCase" in _text(file) for file in files)
+    if is_unittest and not uses_pytest:
+        start = test_folders.pop()
+        top = " -t ." if start != "." and (folder / start / "__init__.py").is_file() else ""
+        return f"{python} -m unittest discover -s {start}{top} -p '*test*.py'"
     return f"{python} -m pytest -q"
 
 

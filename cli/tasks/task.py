@@ -21,6 +21,7 @@ from fleetlog.cli.runs.runs import print_runs
 from fleetlog.cli.tasks import add_update, claims
 from fleetlog.events.errors import Refused
 from fleetlog.events.money import format_usd
+from fleetlog.events.rules.parsing.control_words import without_control_words
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.projections.runs import RunsQuery
@@ -133,8 +134,8 @@ def show(task: str, output: Format = "text") -> None:
         say(f"\n{indented(row.notes, '  │ ')}")
     for comment in change.comments if change else ():
         say(f"\n{typer.style('Sent back', bold=True)}\n{indented(comment)}")
-    if outcome.reply:
-        say(f"\n{typer.style('Reply', bold=True)}\n{indented(outcome.reply)}")
+    if outcome.reply and without_control_words(outcome.reply):
+        say(f"\n{typer.style('Reply', bold=True)}\n{indented(without_control_words(outcome.reply))}")
     if stat:
         say(f"\n{indented(stat, ' ')}")
     for kept in outcome.kept:

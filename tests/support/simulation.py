@@ -44,7 +44,7 @@ class Simulation:
             consumer = self._consumer(agent_stream(name))
             self._actors.append((consumer, Agent(name, instance, consumer, self, {"claude": self._model}).act))
         consumer = self._consumer("heartbeat")
-        self._actors.append((consumer, TaskSchedulerActor(consumer, lambda url: None).act))
+        self._actors.append((consumer, TaskSchedulerActor(instance, consumer, lambda url: None).act))
 
     def _consumer(self, name):
         def spawn(run):

@@ -26,6 +26,7 @@ class SetupRecord(Struct):
     """What Fleetlog itself has put in a worktree. It lies beside the worktree, where no agent can write."""
 
     is_filled: bool = False  # its submodules and copied files are in place
+    awaits_agent: bool = False  # it is new, and no agent has been asked to work in it yet
     copied: list[str] = field(default_factory=list)
     digest: str = ""  # of the last set-up that succeeded
     entries: list[str] = field(default_factory=list)  # the files and folders that set-up and tests made

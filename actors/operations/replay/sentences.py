@@ -179,7 +179,7 @@ class EventDescriber(Struct, frozen=True):
                 sender = "A conflict" if event.conflict_with else who
                 return f"{sender} sent {event.task} back: {self.quote(event.comment)}"
             case changes.LeftoverWorkKept():
-                return describe_kept(self.caller.log, event)
+                return describe_kept(self.caller.log, event) or f"Nothing of {event.task} had to be kept."
             case pushes.PushRequested():
                 standing = " The project's standing approval covers it." if event.standing else ""
                 return f"{who} asked to push {event.commit[:10]} to {event.branch} of {event.remote}.{standing}"

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from fleetlog.actors.host import project_commands
@@ -66,3 +68,11 @@ def test_failures_are_named_without_what_differs_from_run_to_run(output, names):
 )
 def test_which_files_are_secret(path, content, is_secret):
     assert is_secret_file(path, content.encode) == is_secret
+
+
+def test_the_command_for_a_package_of_unittest_cases_runs_them(tmp_path):
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/__init__.py").write_text("from unittest import TestCase")
+    (tmp_path / "tests/test_a.py").write_text("from . import TestCase\nclass A(TestCase):\n    def test_a(self): pass")
+    ran = subprocess.run(project_commands.test_command(tmp_path), shell=True, cwd=tmp_path, capture_output=True)
+    assert (ran.returncode, b"Ran 1 test" in ran.stderr) == (0, True)

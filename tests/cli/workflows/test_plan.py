@@ -7,7 +7,6 @@ import pytest
 
 from fleetlog.actors.host.project_commands import lint_command
 from fleetlog.actors.host.project_commands import test_command as command_for_tests
-from fleetlog.actors.host.worktrees.checkout import TaskCheckout
 from fleetlog.actors.host.worktrees.target_branch import TargetBranch
 from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.workspaces import worktree_in
@@ -239,16 +238,16 @@ def test_the_copy_that_an_agent_reads_has_no_instance_and_no_secrets(fleetlog):
 
 def test_work_that_conflicts_with_an_amended_commit_is_resolved_once(shop, tmp_path):
     shop.commit({"a.txt": "draft\n"})
-    (workspace := Worktree(tmp_path / "work/task", "task", shop.folder)).prepare({})
-    checkout, file = TaskCheckout(shop.folder, workspace.folder, "task"), workspace.folder / "a.txt"
+    (workspace := Worktree(tmp_path / "work/task", "task", tmp_path / "trash", shop.folder)).prepare({})
+    checkout, file = workspace.checkout, workspace.folder / "a.txt"
     file.write_text("task\n")
-    checkout.commit_all("Task")
+    checkout.commit_all("Task", "main")
     shop.git("reset", "-q", "--hard", "HEAD~1")
     shop.commit({"a.txt": "amended\n"})
     [head], base = (mainline := TargetBranch(shop.folder, "main", "waiting")).heads(), mainline.abandoned_base("task")
     assert checkout.transplant(base, head, "Merge") == ["a.txt"]
     file.write_text("both\n")
-    checkout.commit_all("Resolved")
+    checkout.commit_all("Resolved", "main")
     assert checkout.transplant(mainline.abandoned_base("task"), head, "Merge") == []
     assert (shop.git("rev-parse", "task^@"), file.read_text(), mainline.abandoned_base("task")) == (
         head,

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 from contextlib import suppress
 from itertools import count
@@ -47,29 +48,37 @@ ACTIONS = {
     "nest a repository": "git init -q in-$T; echo $T > in-$T/file",
     "break the worktree": "rm -f .git",
 }
-KILLED = 137
 
 
-def killed_at(step, work):
-    """Do the work in a process that dies before its nth program, move or deletion. Return whether it did."""
+def in_a_process(work):
+    """Do the work in a process of its own, which may be killed."""
     if not (child := os.fork()):
-        steps = count()
-
-        def dying(function):
-            return lambda *arguments, **options: (
-                os._exit(KILLED) if next(steps) == step else function(*arguments, **options)
-            )
-
-        for module, name in ((subprocess, "run"), (os, "rename"), (os, "replace"), (shutil, "rmtree")):
-            setattr(module, name, dying(getattr(module, name)))
         try:
             work()
             os._exit(0)
         finally:
             os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, KILLED)
-    return code == KILLED
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) in (0, -signal.SIGKILL)
+
+
+def killed_at(step, work):
+    """Do the work in a process that is killed before its nth program, move or deletion."""
+    steps = count()
+
+    def dying(function):
+        def call(*arguments, **options):
+            if next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*arguments, **options)
+
+        return call
+
+    def doomed():
+        for module, name in ((subprocess, "run"), (os, "rename"), (os, "replace"), (shutil, "rmtree")):
+            setattr(module, name, dying(getattr(module, name)))
+        work()
+
+    in_a_process(doomed)
 
 
 def words_in(fleet, shop):
@@ -141,12 +150,7 @@ def test_no_content_is_lost(actions, verdict, kills):
 
 
 def test_after_a_kill_the_diff_has_what_the_run_did_and_not_what_came_later(fleet, shop, monkeypatch):
-    if not (child := os.fork()):
-        try:
-            fleet.chat(shop, f"echo 1 > by-run.txt; kill -9 {os.getpid()}")
-        finally:
-            os._exit(1)
-    os.waitpid(child, 0)
+    in_a_process(lambda: fleet.chat(shop, f"echo 1 > by-run.txt; kill -9 {os.getpid()}"))
     [snapshot] = (fleet.instance.snapshots / "open").iterdir()
     eventually(lambda: not fleet_processes(fleet))
     os.utime(snapshot)
@@ -165,3 +169,22 @@ def test_after_a_kill_the_diff_has_what_the_run_did_and_not_what_came_later(flee
     assert (cut_off.outcome, "+++ b/by-run.txt" in diff, "+++ b/later.txt" in diff) == ("interrupted", True, False)
     shop("undo", cut_off.run, "--yes")
     assert shop.git("status", "--porcelain") == "?? later.txt"
+
+
+@pytest.mark.parametrize("when", ["! test -e work", "test -e work"])
+def test_what_a_killed_test_run_left_is_no_part_of_the_change_and_the_agent_is_asked_once(fleet, shop, when):
+    task = fleet.add(shop, "Work", "touch work")
+
+    def die_in_the_tests():
+        shop(
+            "project",
+            "set",
+            "--test",
+            f"if {when} && mkdir '{fleet.folder}/once'; then touch litter; kill -9 {os.getpid()}; fi",
+        )
+        fleet.work()
+
+    in_a_process(die_in_the_tests)
+    fleet.work()
+    assert (shop.git("diff", "--name-only", "main", fleet.change(task).branch), fleet.answers) == ("work", 1)
+    assert [record.event.outcome for record in records(fleet, "run.finished")] == ["interrupted", "ok"]

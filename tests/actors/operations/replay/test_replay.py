@@ -24,9 +24,9 @@ def test_a_receipt_has_the_files_that_the_run_changed_and_no_others(history):
 
 def test_it_plays_by_steps_and_trace_show_is_the_last_run(history):
     whole = history("replay", history.job).stdout
-    assert history("replay", history.job, "--step", stdin="\n\n").stdout == whole
+    assert history("replay", history.job, "--step", stdin="\n" * 5).stdout == whole
     assert history("replay", history.job, "--speed", 100).stdout == whole
-    stopped = history("replay", history.job, "--step", stdin="\nq\n").stdout
+    stopped = history("replay", history.job, "--step", stdin="\n\nq\n").stdout
     assert (whole.startswith(stopped), "wrote" in stopped, "changed files" in stopped) == (True, True, False)
     assert history.json("trace", "show")["id"] == history.private
     assert history.job in history.refused("replay", f"r{int(history.job[1:]) - 1}")

@@ -10,8 +10,8 @@ from tests.support.live import send
 @pytest.mark.xdist_group("history")
 def test_the_chain_leads_from_a_persons_message_through_the_verdict_to_the_task_done(history):
     kinds = [link["type"] for link in history.json("why", history.job)["chain"] if link["type"] != "run.finished"]
-    expected = "message.received run.started task.added budget.verdict task.claimed run.started task.completed"
-    assert kinds == expected.split()
+    expected = "message.received run.started task.added budget.verdict task.claimed run.started change.proposed"
+    assert kinds == [*expected.split(), "work.kept", "task.completed"]
     for event in history.events("--type", "task.added", "--type", "task.claimed")[:2]:
         assert history.job in history.json("why", event["seq"])["runs"]
     told = history("why", "renew").stdout

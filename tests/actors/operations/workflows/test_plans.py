@@ -116,7 +116,11 @@ def test_the_operator_may_drop_a_commit_and_make_another_while_a_task_is_at_work
     team.cue({"Do it": f"touch done.txt; {operator} reset -q --hard HEAD~1"})
     shop.plan("- Do it\n")
     shop.commit({"password": "oops"})
-    shop("run", "--test", f"! mkdir '{tmp_path}/once' || {operator} commit -q --allow-empty -m Meanwhile")
+    shop(
+        "run",
+        "--test",
+        f"! test -e done.txt || ! mkdir '{tmp_path}/once' || {operator} commit -q --allow-empty -m Meanwhile",
+    )
     assert (shop.branches, shop.git("ls-files").split()) == (["main"], ["SPEC.md", "done.txt", "test.sh"])
     assert ("password" in shop.git("log", "--name-only"), "Meanwhile" in shop.git("log")) == (False, True)
 
@@ -160,7 +164,7 @@ def test_work_that_was_handed_in_before_a_crash_is_merged_without_its_agent(team
         "--agent",
         "bo",
         "--test",
-        f"[ -e '{tmp_path}/tested' ] || (touch litter '{tmp_path}/tested'; sleep 600)",
+        f"[ ! -e done.txt ] || [ -e '{tmp_path}/tested' ] || (touch litter '{tmp_path}/tested'; sleep 600)",
     )
     eventually((tmp_path / "tested").exists)
     kill(team, "agent/bo")
