@@ -16,8 +16,13 @@ RecordStep = Callable[[RunStepEvent], object]
 
 
 @contextmanager
-def recording_changes(instance: Instance, run: str, folder: Path, checkout: Path, record: RecordStep) -> Iterator[None]:
-    """Record what changes in a folder during the block. `checkout` is the operator's, if the folder is a worktree."""
+def recording_changes(
+    instance: Instance, run: str, folder: Path, checkout: Path, fresh_at: str | None, record: RecordStep
+) -> Iterator[None]:
+    """Record what changes in a folder during the block.
+
+    If the folder is a worktree, `checkout` is the operator's, and `fresh_at` its commit if it has nothing else.
+    """
     if not folder.is_dir():
         yield
         return
@@ -25,7 +30,10 @@ def recording_changes(instance: Instance, run: str, folder: Path, checkout: Path
     if enclosing_repository(folder) != folder:
         NewRepositoryWatch(instance).begin(run, folder)
     try:
-        store.begin(run, folder, checkout, [path.resolve() for path in instance.protected_paths])
+        if fresh_at:
+            store.begin_at(run, folder, checkout, fresh_at)
+        else:
+            store.begin(run, folder, checkout, [path.resolve() for path in instance.protected_paths])
     except (Refused, OSError) as error:
         record(RunDiffSkipped(run=run, reason=Text.of(str(error))))
     try:

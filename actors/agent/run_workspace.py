@@ -52,6 +52,15 @@ class RunWorkspace:
             return worktree.folder.resolve(), worktree.repository
         return (top := checkout_of(self.instance, Path(self.plan.started.workdir))), top
 
+    @property
+    def fresh_at(self) -> str | None:
+        """The commit of a new worktree in which nothing has run, and whose files no filter has made."""
+        if not (self._is_new and (worktree := self.worktree)) or worktree.leftovers.record().spans:
+            return None
+        return (
+            None if any((worktree.folder / name).exists() for name in (".gitmodules", ".gitattributes")) else self.tip
+        )
+
     def prepare(self, held: ExitStack, env: Callable[[], Mapping[str, str]]) -> None:
         """Wait until no other task has the folder, and make the worktree. `held` keeps the folder's lock."""
         plan = self.plan

@@ -74,12 +74,19 @@ class SnapshotStore:
         found = {path: status_of(folder, path) for path in survey.paths}
         files = {path: version_of(status) if status else None for path, status in found.items()}
         snapshot = FolderSnapshot(str(folder), str(checkout), hidden, survey.heads, files, survey.ignored)
+        self._save(run, snapshot, {path: status for path, status in found.items() if status})
+
+    def _save(self, run: str, snapshot: FolderSnapshot, found: dict[str, os.stat_result]) -> None:
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._file(run).parent.mkdir(exist_ok=True)
         with locked(self._root / "lock"):
-            self._fill_pool(snapshot, {path: status for path, status in found.items() if status})
+            self._fill_pool(snapshot, found)
             # The standard library's JSON keeps a path that is not UTF-8.
             self._file(run).write_text(json.dumps(msgspec.structs.asdict(snapshot)))
+
+    def begin_at(self, run: str, worktree: Path, checkout: Path, commit: str) -> None:
+        """Take the snapshot of a worktree that has just been checked out, and so need not be looked at."""
+        self._save(run, FolderSnapshot(str(worktree), str(checkout), [], {"": commit}, {}, []), {})
 
     def _fill_pool(self, snapshot: FolderSnapshot, found: dict[str, os.stat_result]) -> None:
         pool = self._pool(snapshot.folder)
