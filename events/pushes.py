@@ -23,6 +23,7 @@ class PushRequested(ApprovalEvent, frozen=True, kw_only=True, tag="push.requeste
     branch: str
     commit: str
     pull_request: PullRequestDraft | None = None
+    task: str | None = None  # whose run asked
     standing: bool = False  # the project's standing approval covers it
 
 

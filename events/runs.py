@@ -185,6 +185,7 @@ class WorktreeCheckedOut(RunStepEvent, frozen=True, kw_only=True, tag="run.check
     commit: str
     repository: str | None = None
     folder: str | None = None  # of the worktree, which holds the run's work directory
+    is_merging: bool = False  # the agent finds conflicts to resolve
 
 
 class RunBriefed(RunStepEvent, frozen=True, kw_only=True, tag="run.briefed"):

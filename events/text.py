@@ -1,7 +1,7 @@
 """Free text, which events point to and never contain."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from msgspec import Struct
@@ -94,3 +94,9 @@ def excerpt(text: str, width: int, around: int = 0) -> str:
     prefix = "…" if start else ""
     suffix = "…" if len(text) > start + width else ""
     return f"{prefix}{line}{suffix}"
+
+
+def first_few(names: Sequence[str], most: int = 10, separator: str = ", ") -> str:
+    """List the first names, and count the others."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return separator.join(names[:most]) + more

@@ -38,6 +38,17 @@ class WorktreeNotReady(Refused):
     """A refusal because a run's worktree could not be made or set up. No other backend would do better."""
 
 
+class SetupFailed(WorktreeNotReady):
+    """A set-up command that failed, with the end of its output as `problem`."""
+
+    def __init__(self, repository: Path, problem: str) -> None:
+        super().__init__(
+            "The set-up of the worktree failed. Correct it, or set another command, or none, with `fleetlog"
+            f" project set {shlex.quote(str(repository))} --setup COMMAND`. {problem}"
+        )
+        self.problem = problem
+
+
 class SuiteResult(Struct, frozen=True):
     """The outcome of a project's tests on one commit."""
 
@@ -98,11 +109,8 @@ class ProjectChecks:
         if is_clean:
             checkout.restore()
         if not finished.passed:
-            raise WorktreeNotReady(
-                f"The set-up of the worktree failed. Correct it, or set another command, or none, with `fleetlog"
-                f" project set {shlex.quote(str(self.project.repository))} --setup COMMAND`."
-                f" `{command}` said: {_tail(finished.output.content, _QUOTED_CHARACTERS)}"
-            )
+            said = _tail(finished.output.content, _QUOTED_CHARACTERS)
+            raise SetupFailed(self.project.repository, f"`{command}` said: {said}")
         with leftovers.editing_record() as record:
             record.digest = digest
 

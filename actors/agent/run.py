@@ -222,7 +222,10 @@ class RunExecutor(Struct):
             [stored] = consumer.append([RunBriefed(run=request.run, text=Text.of(briefing))], self.seq)
             assert isinstance(stored.event, RunBriefed)
             request = replace(request, user=read_string(consumer.log, stored.event.text) + request.user)
-        with recording_changes(self.instance, request.run, *workspace.folders, workspace.fresh_at, report):
+        with (
+            recording_changes(self.instance, request, *workspace.folders, workspace.fresh_at, report),
+            workspace.guarding_refs(),
+        ):
             result = runner(self._with_command(request, consumer, report), report, self.cancel)
         self.answered = result.usage
         return result

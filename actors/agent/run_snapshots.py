@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from fleetlog.actors.agent.runners.protocol import RunRequest
 from fleetlog.actors.host.git import enclosing_repository, printable
 from fleetlog.actors.host.snapshots.store import SnapshotStore
 from fleetlog.actors.instance.folder import Instance
@@ -17,7 +18,7 @@ RecordStep = Callable[[RunStepEvent], object]
 
 @contextmanager
 def recording_changes(
-    instance: Instance, run: str, folder: Path, checkout: Path, fresh_at: str | None, record: RecordStep
+    instance: Instance, request: RunRequest, folder: Path, checkout: Path, fresh_at: str | None, record: RecordStep
 ) -> Iterator[None]:
     """Record what changes in a folder during the block.
 
@@ -27,8 +28,9 @@ def recording_changes(
         yield
         return
     store = SnapshotStore(instance.snapshots)
-    if enclosing_repository(folder) != folder:
-        NewRepositoryWatch(instance).begin(run, folder)
+    run, workdir = request.run, request.workdir.resolve()
+    places = (each for each in (workdir, *workdir.parents) if each.is_relative_to(folder))
+    NewRepositoryWatch(instance).begin(run, [each for each in places if enclosing_repository(each) != each])
     try:
         if fresh_at:
             store.begin_at(run, folder, checkout, fresh_at)

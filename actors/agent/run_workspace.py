@@ -1,11 +1,11 @@
 """A run's folder: taking it, making its worktree ready for the agent, and clearing it away."""
 
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fleetlog.actors.agent.project_checks import ProjectChecks, WorktreeNotReady
+from fleetlog.actors.agent.project_checks import ProjectChecks, SetupFailed, WorktreeNotReady
 from fleetlog.actors.agent.run_plan import WORDING, RunPlan
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.host.git import printable
@@ -18,10 +18,8 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.runs import ReplyNoticeAdded, WorktreeCheckedOut
 from fleetlog.events.tasks import SCRIPTS
-from fleetlog.events.text import Text
+from fleetlog.events.text import Text, first_few
 from fleetlog.events.workflows import WorkDeliveryAttempted
-
-_MOST_NAMED = 30
 
 
 @dataclass
@@ -57,9 +55,8 @@ class RunWorkspace:
         """The commit of a new worktree in which nothing has run, and whose files no filter has made."""
         if not (self._is_new and (worktree := self.worktree)) or worktree.leftovers.record().spans:
             return None
-        return (
-            None if any((worktree.folder / name).exists() for name in (".gitmodules", ".gitattributes")) else self.tip
-        )
+        is_filtered = any((worktree.folder / name).exists() for name in (".gitmodules", ".gitattributes"))
+        return None if is_filtered else self.tip
 
     def prepare(self, held: ExitStack, env: Callable[[], Mapping[str, str]]) -> None:
         """Wait until no other task has the folder, and make the worktree. `held` keeps the folder's lock."""
@@ -97,6 +94,7 @@ class RunWorkspace:
         if not (worktree := self.worktree) or not plan.project:
             return
         self._is_new = self._is_new or was_cut_off
+        self._notes += worktree.shared_refs.put_back()  # after a crash
         self._set_awaiting(not (plan.handed_in or plan.started.agent == SCRIPTS))
         closed = [path.resolve() for path in self.instance.protected_paths]
         self._notes += worktree.fill(env, plan.project.settings.copy, closed)
@@ -111,6 +109,7 @@ class RunWorkspace:
             commit=self.tip or worktree.checkout.head_commit,
             repository=printable(str(worktree.repository)),
             folder=printable(str(worktree.folder)),
+            is_merging=not self._is_new and worktree.checkout.is_merging,
         )
         self.report(checked_out)
 
@@ -118,6 +117,19 @@ class RunWorkspace:
         if self.worktree and self._is_new:
             with self.worktree.leftovers.editing_record() as record:
                 record.awaits_agent = awaits_agent
+
+    @contextmanager
+    def guarding_refs(self) -> Iterator[None]:
+        """Put the operator's branches and stash back after the block, where the agent has moved them."""
+        if not (worktree := self.worktree) or not self.tip:
+            yield
+            return
+        worktree.shared_refs.note(self.tip)
+        try:
+            yield
+        finally:
+            for note in worktree.shared_refs.put_back():
+                self.report(ReplyNoticeAdded(run=self.plan.started.run, text=Text.of(note)))
 
     def checks(self, request: RunRequest) -> ProjectChecks | None:
         if not (worktree := self.worktree) or not self.plan.project:
@@ -141,10 +153,10 @@ class RunWorkspace:
             lines.append(WORDING.briefing["conflicts"].format(files=_listed(self._conflicts)))
         try:
             checks.set_up()
-        except WorktreeNotReady as refusal:
+        except SetupFailed as refusal:
             if self._is_new and (not step or step.keeps_work):
                 raise
-            lines.append(WORDING.briefing["setup"].format(problem=str(refusal).partition("COMMAND`. ")[2]))
+            lines.append(WORDING.briefing["setup"].format(problem=refusal.problem))
         else:
             is_tested = self.plan.change_step or (step and step.is_tested)
             if is_tested and self._is_new and not (before := checks.baseline()).passed:
@@ -168,5 +180,4 @@ class RunWorkspace:
 
 
 def _listed(names: list[str]) -> str:
-    more = [f"and {len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
-    return "".join(f"\n- {name}" for name in (*names[:_MOST_NAMED], *more))
+    return "\n- " + first_few(names, 30, "\n- ") if names else ""

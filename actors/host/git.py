@@ -16,7 +16,12 @@ NO_LOCKS = {"GIT_OPTIONAL_LOCKS": "0"}  # or `status` would write the operator's
 LITERAL_PATHS = {"GIT_LITERAL_PATHSPECS": "1"}
 SLOW_S = 3600  # the timeout of a command that writes a whole checkout, or uses the network
 _USUAL_S = 120
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "submodule.recurse=false")
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "submodule.recurse=false"),
+    # The operator's own settings would change what is read here.
+    *("core.quotePath=false", "log.showSignature=false"),
+    *(f"color.{part}=false" for part in ("ui", "branch", "diff", "grep", "status")),
+)
 _UNFINISHED = {
     "rebase-merge": "rebase",
     "rebase-apply/applying": "am",
@@ -33,6 +38,10 @@ _VARIABLES = {
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONSAFEPATH": "1",  # a filter such as `python -m nbstripout` would import from the agent's folder
 }
+
+
+class GitBusy(Refused):
+    """A git command that ran out of time or met a lock, and so may work when it is repeated."""
 
 
 def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, timeout_s: float = _USUAL_S) -> str:
@@ -65,13 +74,14 @@ def git_bytes(
             timeout=timeout_s,
         )
     except subprocess.TimeoutExpired:
-        raise Refused(f"git {_command(arguments)} took over {timeout_s:g} s in {folder}. Try it there.") from None
+        raise GitBusy(f"git {_command(arguments)} took over {timeout_s:g} s in {folder}. Try it there.") from None
     except OSError as error:
         hint = "Check that git is installed." if folder.is_dir() else "Put that folder back."
         raise Refused(f"Cannot run git in {folder}: {error.strerror}. {hint}") from error
     if done.returncode not in ok_codes:
         complaint = " ".join(done.stderr.decode(errors="replace").split())
-        raise Refused(f"git {_command(arguments)} failed in {folder}: {complaint}")
+        refusal = GitBusy if ".lock" in complaint else Refused
+        raise refusal(f"git {_command(arguments)} failed in {folder}: {complaint}")
     return done.stdout
 
 

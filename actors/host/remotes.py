@@ -17,14 +17,20 @@ class GitRemote:
     """One remote of one of the operator's repositories."""
 
     def __init__(self, repository: Path, name: str | None) -> None:
-        """Choose the remote: the one named, else `origin`, else the only one. Raises Refused."""
+        """Choose the remote: the one named, or else the default one. Raises Refused."""
         names = git(repository, "remote").split()
-        self.name = name or ("origin" if len(names) != 1 else names[0])
+        self.name = name or self.default_name(repository)
         if self.name not in names:
             known = f"It has {', '.join(names)}." if names else "The operator can add one with `git remote add`."
             raise Refused(f"{repository} has no remote {self.name[:60]!r}. {known}")
         self._repository = repository
         self._env = {key: value for key, value in os.environ.items() if _OWN_VARIABLES.fullmatch(key)}
+
+    @staticmethod
+    def default_name(repository: Path) -> str:
+        """Return a repository's only remote, or else `origin`."""
+        names = git(repository, "remote").split()
+        return names[0] if len(names) == 1 else "origin"
 
     @property
     def url(self) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -9,6 +10,7 @@ from typing import Self
 from msgspec import Struct
 
 from fleetlog.actors.host.git import enclosing_repository
+from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.changes import TestVerdict
 from fleetlog.events.rules.tasks.board import Board
@@ -89,21 +91,25 @@ class NewRepositoryWatch:
     def __init__(self, instance: Instance) -> None:
         self._marks = instance.root / "work/_new-repositories"
 
-    def begin(self, run: str, folder: Path) -> None:
-        """Mark a folder that has no repository, for as long as a run works there."""
-        self._marks.mkdir(parents=True, exist_ok=True)
-        (self._marks / run).write_bytes(bytes(folder))
+    def begin(self, run: str, folders: Sequence[Path]) -> None:
+        """Mark folders that are not a repository's top, for as long as a run works there."""
+        if folders:
+            self._marks.mkdir(parents=True, exist_ok=True)
+            (self._marks / run).write_bytes(b"\0".join(map(bytes, folders)))
 
     def end(self, run: str) -> None:
-        """Drop a run's mark, unless its folder has a repository now."""
+        """Drop a run's marks, but for those on folders that are a repository now."""
         with suppress(FileNotFoundError):
-            if not os.path.lexists((self._marks / run).read_bytes() + b"/.git"):
+            marked = (self._marks / run).read_bytes().split(b"\0")
+            if kept := [folder for folder in marked if os.path.lexists(folder + b"/.git")]:
+                replace_file(self._marks / run, b"\0".join(kept))
+            else:
                 (self._marks / run).unlink()
 
     def is_marked(self, repository: Path) -> bool:
         for mark in self._marks.glob("*"):
             with suppress(FileNotFoundError):
-                if mark.read_bytes() == bytes(repository):
+                if bytes(repository) in mark.read_bytes().split(b"\0"):
                     return True
         return False
 

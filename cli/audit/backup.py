@@ -16,6 +16,7 @@ from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, escape_controls, note, one_line, print_json, print_table, say, warn
 from fleetlog.events.rules.parsing.times import format_local
+from fleetlog.events.text import first_few
 
 app = typer.Typer()
 held = typer.Typer(help="List the messages and sends that a restore holds, or release or drop them.")
@@ -33,8 +34,7 @@ def backup(
     with as_caller(despite_broken_settings=True) as caller:
         made = back_up(caller, file, with_env=with_env)
     if left := made.left_out:
-        more = " and more" if len(left) > 10 else ""
-        warn(f"Links and special files are left out: {', '.join(left[:10])}{more}.")
+        warn(f"Links and special files are left out: {first_few(left)}.")
     env = "with .env" if with_env else "without .env"
     say(f"{escape_controls(str(file))} has {counted(made.events, 'event')}, the settings and the vault, {env}.")
 

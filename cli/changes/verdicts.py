@@ -83,6 +83,8 @@ def accept_and_report(
     place = merge.target if merge.is_checked_out else f"{merge.target}, which is not checked out,"
     line = f"{merge.task} is accepted{along} into {place} as {merge.commit[:10]}. Tests: {TEST_RESULTS[merge.tests]}."
     (note if is_quiet else say)(escape_controls(line))
+    if merge.moves_submodules and merge.is_checked_out:
+        note("It changes a submodule. `git submodule update --recursive` brings your checkout up to it.")
     _report_consequences(caller, merge.task, since)
     return merge
 

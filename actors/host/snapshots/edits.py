@@ -15,10 +15,10 @@ from msgspec import Struct, field
 from fleetlog.actors.host.git import git_bytes, printable
 from fleetlog.actors.host.snapshots.files import copy_file, file_at
 from fleetlog.actors.host.worktrees.secret_files import is_secret_file, read_start
+from fleetlog.events.text import first_few
 
 MOST_DIFF_BYTES = 2**20
 _MOST_FILES_SHOWN = 2000
-_MOST_FILES_NAMED = 100
 _PLAIN_GIT = {"GIT_DIR": os.devnull, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -100,5 +100,4 @@ def _as_in_a_repository(patch: str) -> str:
 
 
 def _named(reason: str, paths: list[str]) -> str:
-    more = f" and {len(paths) - _MOST_FILES_NAMED:,} more" if len(paths) > _MOST_FILES_NAMED else ""
-    return f"{reason}: {', '.join(map(printable, paths[:_MOST_FILES_NAMED]))}{more}" if paths else ""
+    return f"{reason}: {printable(first_few(paths, 100))}" if paths else ""

@@ -11,6 +11,7 @@ from fleetlog.actors.host.git import NO_LOCKS, git_entries, without_repository_f
 from fleetlog.actors.host.sandbox.git_guard import git_folder_of
 from fleetlog.actors.host.sandbox.path_policy import is_direct
 from fleetlog.actors.host.worktrees.leftovers import BYPRODUCT_FOLDERS
+from fleetlog.actors.host.worktrees.submodules import names_by_path
 from fleetlog.events.errors import Refused
 
 MOST_FILES = 20_000
@@ -107,9 +108,7 @@ def _is_repository(folder: Path) -> bool:
 
 
 def _submodule_paths(top: Path) -> list[str]:
-    with suppress(Refused):
-        if (top / ".gitmodules").is_file():
-            entries = git_entries(top, "config", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
-            paths = (entry.partition("\n")[2].strip("/") for entry in entries)
-            return [path for path in paths if path and {".", ".."}.isdisjoint(path.split("/")) and is_direct(top, path)]
+    if (top / ".gitmodules").is_file():
+        paths = (path.strip("/") for path in names_by_path(top))
+        return [path for path in paths if path and {".", ".."}.isdisjoint(path.split("/")) and is_direct(top, path)]
     return []

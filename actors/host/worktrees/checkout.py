@@ -1,14 +1,13 @@
 """A task's worktree once its agent is done: committing what is left, merging, and measuring."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from fleetlog.actors.host.git import (
     AS_FLEETLOG,
-    FLEETLOG_EMAIL,
     LITERAL_PATHS,
     SLOW_S,
     git,
@@ -22,8 +21,10 @@ from fleetlog.actors.host.git import (
 )
 from fleetlog.actors.host.sandbox.path_policy import is_direct
 from fleetlog.actors.host.worktrees import submodules
-from fleetlog.actors.host.worktrees.history import gitlinks_in, secret_files_in, without_files
-from fleetlog.actors.host.worktrees.leftovers import NOT_WORK, WorktreeLeftovers, move_into
+from fleetlog.actors.host.worktrees.conflicts import unresolved_conflicts
+from fleetlog.actors.host.worktrees.history import gitlinks_in, tracked_secrets
+from fleetlog.actors.host.worktrees.leftovers import NOT_WORK, WorktreeLeftovers, reveal_edits
+from fleetlog.actors.host.worktrees.rescue import CommitRescue, rescue_branch_of
 from fleetlog.actors.host.worktrees.secret_files import is_secret_file, read_start
 from fleetlog.events.changes import Diffstat
 from fleetlog.events.errors import Refused
@@ -42,7 +43,7 @@ class TaskCheckout:
         self._trash = trash
         self._is_linked = is_linked  # or else it is a submodule's clone, with a config of its own
         self._leftovers = WorktreeLeftovers(folder, trash)
-        self.rescue_branch = f"{branch}-kept"  # has the commits that the agent left on no branch
+        self.rescue_branch = rescue_branch_of(branch)
 
     @cached_property
     def _env(self) -> dict[str, str]:
@@ -75,7 +76,19 @@ class TaskCheckout:
     @property
     def is_clean(self) -> bool:
         """Whether every tracked file is as the last commit has it."""
-        return not (self.is_merging or self._git_entries("status", "--untracked-files=no"))
+        return not (self.is_merging or self.edited_files())
+
+    def edited_files(self) -> list[str]:
+        """Return the tracked files that differ from the last commit."""
+        # Left to itself, git would look into a repository that the agent made, and obey that one's config.
+        options = ("--untracked-files=no", "--ignore-submodules=dirty", "--no-renames")
+        inner = (f"{path}/{file}" for path, each in self._submodules() for file in each.edited_files())
+        return [*(entry[3:] for entry in self._git_entries("status", *options)), *inner]
+
+    def _submodules(self) -> Iterator[tuple[str, "TaskCheckout"]]:
+        for path in submodules.own_submodules(self._folder):
+            places = self._repository / path, self._folder / path
+            yield path, TaskCheckout(*places, self._branch, self._trash / path, is_linked=False)
 
     def unlock(self) -> None:
         """Remove the lock files that a crash left. The processes that held them are gone."""
@@ -98,8 +111,8 @@ class TaskCheckout:
             )
         if (unfinished := operation_in_progress(self._folder)) in ("rebase", "am"):
             raise Refused(f"A git {unfinished} is unfinished. End it with `git {unfinished} --continue` or `--abort`.")
-        if marked := self._files_with_conflict_markers():
-            raise Refused(f"{', '.join(marked)} still has conflict markers. Resolve each, and remove them.")
+        if unresolved := " ".join(unresolved_conflicts(self._folder, is_merging=self.is_merging)):
+            raise Refused(unresolved)
 
     def commit_all(self, message: str, base: str) -> None:
         """Commit all work on the task's branch, even if the agent left that branch. This also concludes a merge.
@@ -107,28 +120,40 @@ class TaskCheckout:
         New secret files are left out, even from the agent's own commits since `base`. They go to the trash.
         """
         self.return_to_branch(base)
-        for path in submodules.own_submodules(self._folder):
-            self._commit_submodule(path, message)
+        for _, inner in self._submodules():
+            inner._commit_as_submodule(message)
+        reveal_edits(self._folder)
         self._git("add", "--update")
         new = self._new_files()
         installed = self._leftovers.installed_among(new)
-        work = (path for path in new if path not in installed and not self._is_secret(path))
+        work = (path for path in new if path not in installed and not self._is_secret(path, base))
         self._git_reading(nul_separated(work), "update-index", "--add", "--replace", "-z", "--stdin")
-        staged = self._git_entries("diff", "--cached", "--name-only", "--no-renames", "--diff-filter=A")
-        if self.is_merging:
-            ours = self._git_entries("diff", "--cached", "--name-only", "--no-renames", "MERGE_HEAD", "--")
-            staged = sorted(set(staged) & set(ours))
-        self._untrack([path for path in staged if self._is_secret(path)])
+        self._untrack(self._staged_secrets(base))
         if self.is_merging or self._git_entries("diff", "--cached", "--name-only", "--ignore-submodules=dirty"):
             self._git_reading(message.encode(), "commit", "--quiet", "--no-verify", "--cleanup=whitespace", "--file=-")
         self._sweep()
+
+    def _staged_secrets(self, base: str) -> list[str]:
+        """Return the files, new since `base`, that the next commit would be the first to hold a secret in."""
+        staged = ("diff", "--cached", "--name-only", "--no-renames")
+        paths = set(self._git_entries(*staged, "--diff-filter=A", base, "--"))
+        for parent in ("HEAD", "MERGE_HEAD") if self.is_merging else ("HEAD",):
+            paths &= set(self._git_entries(*staged, parent, "--"))
+        secret = [path for path in sorted(paths) if self._is_secret(path, base)]
+        had_one = tracked_secrets(self._folder, "HEAD").values() if secret else ()
+        return [path for path in secret if path not in had_one]
 
     def _git_reading(self, stdin: bytes, *arguments: str) -> None:
         env = self._env | LITERAL_PATHS
         git_bytes(self._folder, *AS_FLEETLOG, *arguments, env=env, stdin=stdin, timeout_s=SLOW_S)
 
-    def _is_secret(self, path: str) -> bool:
-        return path in self._copied or is_secret_file(path, partial(read_start, self._folder / path))
+    def _is_secret(self, path: str, base: str) -> bool:
+        """Whether a new file holds secrets that the base does not have under another name."""
+        file = self._folder / path
+        if path in self._copied or not is_secret_file(path, partial(read_start, file)):
+            return path in self._copied
+        is_plain = file.is_file() and not file.is_symlink()
+        return not (is_plain and self._git("hash-object", "--", path) in tracked_secrets(self._folder, base))
 
     @cached_property
     def _copied(self) -> set[str]:
@@ -138,16 +163,13 @@ class TaskCheckout:
         if paths:
             self._git_reading(nul_separated(paths), "update-index", "--force-remove", "-z", "--stdin")
 
-    def _commit_submodule(self, path: str, message: str) -> None:
-        """Commit what the agent left in a submodule, and give its commits to the operator's clone."""
-        inner = TaskCheckout(
-            self._repository / path, self._folder / path, self._branch, self._trash / path, is_linked=False
-        )
-        if inner._git_entries("status", "--", ".", *NOT_WORK):
-            inner.must_be_finished()
-            inner.commit_all(message, inner.head_commit)
-        if submodules.has_own_commits(self._folder / path):
-            submodules.hand_over(self._folder / path, self._repository / path, self._branch)
+    def _commit_as_submodule(self, message: str) -> None:
+        """Commit what the agent left in this submodule, and give its commits to the operator's clone."""
+        self.must_be_finished()
+        if self._git_entries("status", "--", ".", *NOT_WORK):
+            self.commit_all(message, self.head_commit)
+        if submodules.own_commits(self._folder):
+            submodules.hand_over(self._folder, self._repository, self._branch)
 
     def return_to_branch(self, base: str) -> None:
         """Put HEAD on the task's branch, with the commit that the agent worked on last and no secret file in it.
@@ -165,62 +187,12 @@ class TaskCheckout:
             with suppress(Refused):  # an ignored file is in the way
                 self._git("checkout", "--quiet", "--no-overwrite-ignore", "--detach", tip)
                 head = tip
-        cleaned, secret = self._without_secrets(head, base)
-        self._rescue(cleaned, [*self._commits_visited(), *filter(None, [tip])], base)
+        rescue = CommitRescue(self._folder, self._branch, self._trash, base, self._copied, self._git)
+        cleaned, secret = rescue.without_secrets(head)
+        rescue.keep_all_but(cleaned, tip)
         self._untrack(secret)
         self._git("update-ref", ref, cleaned)
         self._git("symbolic-ref", "HEAD", ref)
-
-    def _without_secrets(self, commit: str, base: str) -> tuple[str, list[str]]:
-        """Return a commit without the secret files that the agent added to its history, and their paths."""
-        known = self._others_work(base)
-        secret = secret_files_in(self._folder, commit, known, self._copied)
-        for path in (
-            each for each in secret if not (self._folder / each).exists() and not (self._trash / each).exists()
-        ):
-            self._trash_from_history(commit, path, secret[path])
-        return without_files(self._folder, commit, known, secret) if secret else commit, list(secret)
-
-    def _trash_from_history(self, commit: str, path: str, added: str) -> None:
-        """Put a file in the trash that only commits have: as the last one has it, or else as it was added."""
-        try:
-            content = git_bytes(self._folder, "cat-file", "blob", f"{commit}:{path}")
-        except Refused:
-            content = git_bytes(self._folder, "cat-file", "blob", added)
-        with TemporaryDirectory(dir=self._folder.parent, prefix=".") as scratch:
-            (file := Path(scratch, "file")).write_bytes(content)
-            move_into(self._trash, path, file)
-
-    def _others_work(self, base: str) -> list[str]:
-        """Return commits that the agent did not make: the base, and the tips of remotes and of checked-out branches."""
-        listed = self._git(
-            "for-each-ref", "--format=%(objectname) %(refname) %(worktreepath)", "refs/heads", "refs/remotes"
-        )
-        refs = (f"{line} ".split(" ", 2) for line in listed.splitlines())
-        own = str(self._folder.resolve())
-        tips = [tip for tip, name, place in refs if name.startswith("refs/remotes/") or place.strip() not in ("", own)]
-        return [base, *tips]
-
-    def _commits_visited(self) -> list[str]:
-        """Return the commits that anyone but Fleetlog moved this worktree's HEAD to, from its log."""
-        with suppress(OSError):
-            lines = (self._folder / self._git("rev-parse", "--git-path", "logs/HEAD")).read_bytes().splitlines()
-            commits = (line.split()[1].decode() for line in lines if f"<{FLEETLOG_EMAIL}>".encode() not in line)
-            return [commit for commit in dict.fromkeys(commits) if commit.strip("0")]
-        return []
-
-    def _rescue(self, kept: str, commits: list[str], base: str) -> None:
-        """Put those of the commits that neither `kept` nor any other branch has on the rescue branch."""
-        elsewhere = ("--not", kept, base, f"--exclude={self._branch}", "--branches", "--remotes", "--tags")
-        unreached = set(self._git("rev-list", "--ignore-missing", *commits, *elsewhere).split()) if commits else set()
-        cleaned = [self._without_secrets(each, base)[0] for each in commits if each in unreached]
-        if cleaned and self._git("rev-list", "-1", *cleaned, *elsewhere):
-            earlier = filter(None, [tip_of(self._folder, self.rescue_branch)])
-            first, *more = self._git("merge-base", "--independent", *cleaned, *earlier).split()
-            if more:
-                parents = (word for each in (first, *more) for word in ("-p", each))
-                first = self._git("commit-tree", f"{first}^{{tree}}", *parents, "-m", "Keep commits that no branch had")
-            self._git("update-ref", f"refs/heads/{self.rescue_branch}", first)
 
     def merge(self, other: str, message: str) -> list[str]:
         """Merge `other` in, and return the files that conflict, which are left unresolved.
@@ -268,6 +240,10 @@ class TaskCheckout:
         commit = git_bytes(self._folder, *arguments, env=self._env, stdin=f"{message}\n".encode())
         self._git("reset", "--soft", commit.decode().strip())
 
+    def descend_from(self, commit: str, message: str) -> None:
+        """Make a commit part of the branch's history, with no change to any file."""
+        self._recommit(message, self.head_commit, commit)
+
     def reset(self, commit: str | None = None, *, detached: bool = False) -> None:
         """Put the tracked files back as a commit has them, by default the branch's, and move the branch there.
 
@@ -302,20 +278,13 @@ class TaskCheckout:
         """Count the files and lines that changed since `base`."""
         return diffstat(self._folder, base, self.head_commit)
 
-    def _files_with_conflict_markers(self) -> list[str]:
-        with suppress(Refused):  # `git grep` fails when nothing matches
-            if self.is_merging or self._git_entries("ls-files", "--unmerged"):
-                marked = self._git_entries("grep", "-l", "-I", "-E", "^(<{7}|>{7}) ")
-                changed = self._git_entries("diff", "--name-only", "--no-renames", "HEAD")
-                return sorted(map(printable, set(marked) & set(changed)))
-        return []
-
     def foreign_repositories(self) -> list[str]:
         """Return the repositories in the worktree that are not its submodules, and whose config an agent wrote."""
         paths = (path.rstrip("/") for path in (*gitlinks_in(self._folder), *self._new_files()))
         nested = (path for path in paths if os.path.lexists(self._folder / path / ".git"))
         direct = (path for path in nested if is_direct(self._folder, f"{path}/.git"))
-        return [path for path in direct if not submodules.is_own_submodule(self._folder, path)]
+        inner = (f"{path}/{found}" for path, each in self._submodules() for found in each.foreign_repositories())
+        return [*(path for path in direct if not submodules.is_own_submodule(self._folder, path)), *inner]
 
 
 def diffstat(repository: Path, base: str, commit: str) -> Diffstat:

@@ -1,7 +1,7 @@
 """Finding the secret files in a range of commits, and rewriting the range without them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,25 +10,48 @@ from fleetlog.actors.host.git import git, git_bytes, git_entries, nul_separated
 from fleetlog.actors.host.worktrees.secret_files import is_secret_file
 
 
-def files_changed_by(folder: Path, commit: str, known: Sequence[str], *, only_added: bool = False) -> dict[str, str]:
-    """Return each path that the commits from `known` to `commit` change, with the id of its latest content."""
-    commits = git_bytes(folder, "rev-list", "--reverse", "--stdin", stdin=_range(commit, known))
+def _changes(folder: Path, commit: str, known: Sequence[str]) -> Iterator[tuple[str, str, bool]]:
+    """Yield each change of the commits from `known` to `commit`, in order: its path, its blob, and whether it adds."""
+    commits = git_bytes(folder, "rev-list", "--reverse", "--topo-order", "--stdin", stdin=_range(commit, known))
     options = ("-z", "--stdin", "-r", "-c", "--root", "--raw", "--no-commit-id", "--no-renames", "--no-abbrev")
     fields = git_bytes(folder, "diff-tree", *options, stdin=commits).decode(errors="surrogateescape").split("\0")
-    entries = ((details.split(), path) for details, path in zip(fields[::2], fields[1::2], strict=False))
-    return {path: details[-2] for details, path in entries if not only_added or set(details[-1]) == {"A"}}
+    for details, path in zip(map(str.split, fields[::2]), fields[1::2], strict=False):
+        yield path, details[-2], set(details[-1]) == {"A"}
+
+
+def files_changed_by(folder: Path, commit: str, known: Sequence[str]) -> list[str]:
+    """Return each path that the commits from `known` to `commit` change."""
+    return list(dict.fromkeys(path for path, _, _ in _changes(folder, commit, known)))
 
 
 def secret_files_in(folder: Path, commit: str, known: Sequence[str], listed: Collection[str] = ()) -> dict[str, str]:
-    """Return the secret files that the commits from `known` to `commit` add, each with the id of its content.
+    """Return the secret files that the commits from `known` to `commit` add, each with its last secret blob.
 
-    Those `listed` count as secret too.
+    Those `listed` count as secret too. One that a known commit has under another name was only moved.
     """
-    return {
-        path: blob
-        for path, blob in files_changed_by(folder, commit, known, only_added=True).items()
-        if path in listed or is_secret_file(path, partial(git_bytes, folder, "cat-file", "blob", blob))
-    }
+    first_blobs: dict[str, str] = {}
+    secret: dict[str, str] = {}
+    for path, blob, is_added in _changes(folder, commit, known):
+        if is_added:
+            first_blobs.setdefault(path, blob)
+        if path in first_blobs and blob.strip("0") and (path in listed or _is_secret_blob(folder, path, blob)):
+            secret[path] = blob
+    if not secret or not known:
+        return secret
+    edges = git_bytes(folder, "rev-list", "--boundary", "--stdin", stdin=_range(commit, known)).decode().split()
+    moved = {blob for edge in edges if edge[0] == "-" for blob in tracked_secrets(folder, edge[1:])}
+    return {path: blob for path, blob in secret.items() if path in listed or first_blobs[path] not in moved}
+
+
+def tracked_secrets(folder: Path, commit: str) -> dict[str, str]:
+    """Return the blob and the path of each secret file in a commit, such as a `.env.test` that the operator keeps in git."""
+    entries = (entry.partition("\t") for entry in git_entries(folder, "ls-tree", "-r", commit))
+    blobs = ((path, details.split()[2]) for details, _, path in entries if " blob " in details)
+    return {blob: path for path, blob in blobs if _is_secret_blob(folder, path, blob)}
+
+
+def _is_secret_blob(folder: Path, path: str, blob: str) -> bool:
+    return is_secret_file(path, partial(git_bytes, folder, "cat-file", "blob", blob))
 
 
 def without_files(folder: Path, commit: str, known: Sequence[str], paths: Collection[str]) -> str:

@@ -13,13 +13,21 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
-from fleetlog.actors.host.git import git_entries
+from fleetlog.actors.host.git import git_bytes, git_entries, nul_separated
 from fleetlog.actors.host.sandbox.path_policy import is_direct
 
 # What running a project leaves behind, even where no .gitignore says so. An agent can still commit these itself.
 BYPRODUCT_FOLDERS = ("__pycache__", ".*_cache", "node_modules", ".venv", ".fleetlog")
 NOT_WORK = tuple(f":(exclude,glob)**/{name}/**" for name in BYPRODUCT_FOLDERS)
 _INSTALLED = re.compile(r"(^|/)(node_modules|\.venv)/")
+
+
+class RefsBeforeRun(Struct, frozen=True):
+    """The commits of a worktree's HEAD, of the operator's branches and of their stashes, as an agent's turn began."""
+
+    head: str
+    tips: dict[str, str]
+    stashes: dict[str, str]  # each with its message, the latest first
 
 
 class SetupRecord(Struct):
@@ -31,6 +39,7 @@ class SetupRecord(Struct):
     digest: str = ""  # of the last set-up that succeeded
     entries: list[str] = field(default_factory=list)  # the files and folders that set-up and tests made
     spans: list[tuple[int, int]] = field(default_factory=list)  # when those ran, by the file system's clock
+    refs: RefsBeforeRun | None = None  # until what the agent did to them is put right
 
 
 class WorktreeLeftovers:
@@ -50,7 +59,7 @@ class WorktreeLeftovers:
     @contextmanager
     def editing_record(self) -> Iterator[SetupRecord]:
         yield (record := self.record())
-        (draft := self._file.with_suffix(".draft")).write_text(json.dumps(msgspec.structs.asdict(record)))
+        (draft := self._file.with_suffix(".draft")).write_text(json.dumps(msgspec.to_builtins(record)))
         draft.replace(self._file)
 
     def has_record(self) -> bool:
@@ -128,7 +137,9 @@ class WorktreeLeftovers:
         if any(is_cache(each) for each in (place, *place.parents[: path.count("/")])):
             inside = (each for each in declared if f"{each}/".startswith(f"{path}/") or path.startswith(f"{each}/"))
             wanted = (max(path, each, key=len) for each in inside)
-            yield from (each for each in wanted if os.path.lexists(self._folder / each))
+            yield from (
+                each for each in wanted if os.path.lexists(self._folder / each) and is_direct(self._folder, each)
+            )
         elif place.is_symlink() or not place.is_dir() or os.path.lexists(place / ".git"):
             yield from [path] if os.path.lexists(place) else []
         else:
@@ -146,6 +157,14 @@ class WorktreeLeftovers:
         is_older = bool(record.spans) and found.st_mtime_ns < record.spans[0][0]
         is_from_a_package = is_older and (during_setup(found.st_ctime_ns) or found.st_nlink > 1)
         return not stat.S_ISDIR(found.st_mode) and (during_setup(found.st_mtime_ns) or is_from_a_package)
+
+
+def reveal_edits(folder: Path) -> None:
+    """Clear the index flags by which git overlooks edits. A sparse checkout's missing files keep theirs."""
+    flagged = [entry for entry in git_entries(folder, "ls-files", "-v") if entry[0] in "hsS"]
+    if there := [entry[2:] for entry in flagged if os.path.lexists(folder / entry[2:])]:
+        for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+            git_bytes(folder, "update-index", flag, "-z", "--stdin", stdin=nul_separated(there))
 
 
 def move_into(trash: Path, path: str, source: Path) -> None:

@@ -1,15 +1,13 @@
 """Putting changes on top of a branch, and on top of each other."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from fleetlog.actors.host.git import git, is_ancestor
+from fleetlog.actors.host.git import AS_FLEETLOG, git, git_bytes, git_entries, is_ancestor, nul_separated, scratch_index
 from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.events.changes import ChangeProposed
 from fleetlog.events.errors import Refused
-
-_MOST_FILES_NAMED = 10
+from fleetlog.events.text import first_few
 
 
 class ChangeConflictError(Exception):
@@ -18,7 +16,7 @@ class ChangeConflictError(Exception):
     def __init__(self, task: str, files: Sequence[str]) -> None:
         super().__init__(task)
         self.task = task
-        self.files = ", ".join(files[:_MOST_FILES_NAMED]) + (" and more" if len(files) > _MOST_FILES_NAMED else "")
+        self.files = first_few(files)
 
 
 def bring_in(worktree: Worktree, base: str, onto: str, message: str) -> tuple[list[str], str]:
@@ -70,13 +68,35 @@ def _has_work_beyond(folder: Path, commit: str, *others: str) -> bool:
     return bool(git(folder, "rev-list", "-1", "--no-merges", commit, "--not", *others, "--"))
 
 
-def base_of_work(folder: Path, begun_at: str, target: str) -> str:
+def base_of_work(worktree: Worktree, begun_at: str, target: str) -> str:
     """Return the commit that a worktree's work counts from. Its agent may have merged the target in, or gone back."""
+    folder = worktree.folder
     try:
         base = git(folder, "merge-base", "HEAD", begun_at)
     except Refused:
         raise Refused(f"The work shares no history with {target}. Put it on top of {begun_at[:10]}.") from None
-    with suppress(Refused):  # the target is gone
-        if not is_ancestor(folder, shared := git(folder, "merge-base", "HEAD", f"refs/heads/{target}"), base):
-            return shared
-    return base
+    try:
+        shared = git(folder, "merge-base", "HEAD", f"refs/heads/{target}")
+    except Refused:  # the target is gone
+        return base
+    if is_ancestor(folder, shared, base):
+        return base
+    if not _has_work_beyond(folder, base, shared):
+        return shared
+    # It began on waiting changes, and has newer commits of the target too. Neither is its own work.
+    both = _overlay(folder, base, shared)
+    worktree.checkout.descend_from(both, f"Merge {target}")
+    return both
+
+
+def _overlay(folder: Path, upper: str, lower: str) -> str:
+    """Return a merge commit that has the files of `lower`, but for those that `upper` has changed."""
+    fork = git(folder, "merge-base", upper, lower)
+    fields = git_entries(folder, "diff-tree", "-r", "--no-renames", fork, upper)
+    changes = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
+    entries = nul_separated(f"{details[1]} {details[3]}\t{path}" for details, path in changes)
+    with scratch_index(folder) as env:
+        git(folder, "read-tree", lower, env=env)
+        git_bytes(folder, "update-index", "-z", "--index-info", env=env, stdin=entries)
+        tree = git(folder, "write-tree", env=env)
+    return git(folder, *AS_FLEETLOG, "commit-tree", tree, "-p", lower, "-p", upper, "-m", "Merge the waiting changes")

@@ -5,39 +5,58 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from fleetlog.actors.host.git import SLOW_S, config_variables, git, git_entries, printable
+from fleetlog.actors.host.git import SLOW_S, config_variables, git, git_entries, is_ancestor, printable
 from fleetlog.actors.host.sandbox.git_view.layout import follow_pointer
 from fleetlog.actors.host.worktrees.history import gitlinks_in
 from fleetlog.events.errors import Refused
 
 _DEEPEST = 8
+_BARE_FETCH = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+_FROM_FILES = {"GIT_ALLOW_PROTOCOL": "file"}
 
 
 def check_out_submodules(
-    folder: Path, original: Path, env: Mapping[str, str], *, may_fetch: bool, depth: int = 0
+    folder: Path, original: Path, env: Mapping[str, str], *, trusted: str, depth: int = 0
 ) -> list[str]:
     """Bring each submodule of a worktree to its recorded commit, and return a sentence on each that cannot be.
 
     One is cloned from the operator's checkout, `original`, which needs no network and no credential. Its own address
-    is used only if `may_fetch`, since an agent that wrote that address could read any repository of the operator's.
+    is used only if that is as in the operator's commit, `trusted`, since an agent that wrote the address could read
+    any repository of theirs.
     """
     problems: list[str] = []
     if depth >= _DEEPEST or not (folder / ".gitmodules").is_file():
         return problems
-    names = _names_by_path(folder)
+    names = names_by_path(folder)
+    may_fetch = git(folder, "hash-object", ".gitmodules") == _entry_in(folder, trusted, ".gitmodules")
     for path, commit in gitlinks_in(folder).items():
         if path not in names:
             continue
         try:
             if not (is_own_submodule(folder, path) and git(folder / path, "rev-parse", "HEAD") == commit):
                 _check_out(folder, path, names[path], original / path, env, may_fetch)
-            problems += check_out_submodules(folder / path, original / path, env, may_fetch=may_fetch, depth=depth + 1)
+                _fetch_if_missing(folder, path, original / path, commit)
+            inner = _entry_in(folder, trusted, path)
+            problems += check_out_submodules(folder / path, original / path, env, trusted=inner, depth=depth + 1)
         except Refused as refusal:
             problems.append(
                 f"The submodule {printable(path)} is not checked out. `git submodule update --init --recursive` in"
                 f" {original} makes it available. {refusal}"
             )
     return problems
+
+
+def _entry_in(folder: Path, commit: str, path: str) -> str:
+    """Return the id that a commit has at a path, or nothing."""
+    with suppress(Refused):
+        return git(folder, "rev-parse", "--verify", f"{commit}:{path}") if commit else ""
+    return ""
+
+
+def _fetch_if_missing(folder: Path, path: str, local: Path, commit: str) -> None:
+    """Fetch the other side's commit into a submodule that is in conflict, which `git submodule update` passes over."""
+    if is_own_submodule(folder, path) and not is_ancestor(folder / path, commit, "--all"):
+        git(folder / path, "fetch", *_BARE_FETCH, str(local), commit, env=_FROM_FILES)
 
 
 def _check_out(folder: Path, path: str, name: str, local: Path, env: Mapping[str, str], may_fetch: bool) -> None:
@@ -47,7 +66,7 @@ def _check_out(folder: Path, path: str, name: str, local: Path, env: Mapping[str
     if (local / ".git").exists():
         # Given as variables, these leave the operator's config as it is.
         config = [(f"submodule.{name}.url", str(local)), (f"submodule.{name}.active", "true")]
-        from_local = config_variables(config) | {"GIT_ALLOW_PROTOCOL": "file"}
+        from_local = config_variables(config) | _FROM_FILES
         try:
             git(folder, *update, "--", f":(literal){path}", env=from_local, timeout_s=SLOW_S)
             return
@@ -63,7 +82,8 @@ def _check_out(folder: Path, path: str, name: str, local: Path, env: Mapping[str
     git(folder, *update, "--init", "--", f":(literal){path}", env=env, timeout_s=SLOW_S)
 
 
-def _names_by_path(folder: Path) -> dict[str, str]:
+def names_by_path(folder: Path) -> dict[str, str]:
+    """Return the submodules that a checkout's .gitmodules declares."""
     with suppress(Refused):
         entries = git_entries(folder, "config", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
         pairs = (entry.partition("\n") for entry in entries)
@@ -88,13 +108,20 @@ def own_submodules(folder: Path) -> Iterator[str]:
         yield from (path for path in gitlinks_in(folder) if is_own_submodule(folder, path))
 
 
-def has_own_commits(submodule: Path) -> bool:
-    """Whether a submodule's clone has a commit that was made in it."""
-    return any(not action.startswith(("clone:", "checkout:", "reset:")) for action in _reflog_actions(submodule))
+def own_commits(submodule: Path) -> list[str]:
+    """Return the commits that were made in a submodule's clone."""
+    moves = (line.partition(" ") for line in git(submodule, "log", "-g", "--format=%H %gs", "HEAD", "--").split("\n"))
+    return [
+        commit for commit, _, action in moves if commit and not action.startswith(("clone:", "checkout:", "reset:"))
+    ]
 
 
-def _reflog_actions(submodule: Path) -> list[str]:
-    return git(submodule, "log", "--walk-reflogs", "--format=%gs", "HEAD", "--").splitlines()
+def has_only_copy(submodule: Path, original: Path) -> bool:
+    """Whether a submodule's clone has a stash, or a commit that is on no branch of the operator's clone."""
+    if git(submodule, "for-each-ref", "refs/stash"):
+        return True
+    is_cloned = (original / ".git").exists()
+    return not all(is_cloned and is_ancestor(original, commit, "--branches") for commit in own_commits(submodule))
 
 
 def hand_over(submodule: Path, original: Path, branch: str) -> None:
@@ -104,5 +131,4 @@ def hand_over(submodule: Path, original: Path, branch: str) -> None:
             f"The submodule {original.name} has new commits, and the operator's checkout has no clone to take them."
             " Leave that submodule as it was, and say what it needs."
         )
-    options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-    git(original, "fetch", *options, str(submodule), f"+HEAD:refs/heads/{branch}", env={"GIT_ALLOW_PROTOCOL": "file"})
+    git(original, "fetch", *_BARE_FETCH, str(submodule), f"+HEAD:refs/heads/{branch}", env=_FROM_FILES)

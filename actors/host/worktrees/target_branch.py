@@ -27,8 +27,7 @@ from fleetlog.actors.host.git import (
 from fleetlog.actors.host.worktrees.leftovers import NOT_WORK
 from fleetlog.actors.host.worktrees.secret_files import is_secret_file, read_start
 from fleetlog.events.errors import Refused
-
-_MOST_FILES_NAMED = 5
+from fleetlog.events.text import first_few
 
 
 class TargetBranch(Struct, frozen=True):
@@ -91,8 +90,8 @@ class TargetBranch(Struct, frozen=True):
         if unfinished := operation_in_progress(checkout or self.repository):
             raise Refused(_unfinished(checkout or self.repository, unfinished))
         if checkout and (in_the_way := _uncommitted_among_changed(checkout, commit)):
-            named = ", ".join(map(printable, in_the_way[:_MOST_FILES_NAMED]))
-            raise Refused(f"Your uncommitted changes to {named} are in the way. Commit or stash them")
+            named = printable(first_few(in_the_way))
+            raise Refused(f"Your uncommitted changes to {named} are in the way. Commit, stash or move them")
         return checkout
 
     def _waiting_tip(self) -> str | None:

@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,12 +14,12 @@ from fleetlog.actors.host.sandbox.git_view.layout import follow_pointer, read_po
 from fleetlog.actors.host.worktrees import submodules
 from fleetlog.actors.host.worktrees.checkout import TaskCheckout
 from fleetlog.actors.host.worktrees.copies import copy_listed_files
-from fleetlog.actors.host.worktrees.leftovers import WorktreeLeftovers, delete_folder, move_into
+from fleetlog.actors.host.worktrees.history import gitlinks_in
+from fleetlog.actors.host.worktrees.leftovers import WorktreeLeftovers, delete_folder, move_into, reveal_edits
+from fleetlog.actors.host.worktrees.shared_refs import SharedRefs
 from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.errors import Refused
-from fleetlog.events.text import Text
-
-_MOST_FILES_NAMED = 20
+from fleetlog.events.text import Text, first_few
 
 
 class WorktreeImpossible(Refused):
@@ -45,6 +44,10 @@ class Worktree(Struct, frozen=True):
     @property
     def leftovers(self) -> WorktreeLeftovers:
         return WorktreeLeftovers(self.folder, self.trash)
+
+    @property
+    def shared_refs(self) -> SharedRefs:
+        return SharedRefs(self.folder, self.leftovers)
 
     def prepare(self, env: Mapping[str, str]) -> bool:
         """Fetch, and create the worktree if it is missing. Return whether its branch is new too.
@@ -156,11 +159,10 @@ class Worktree(Struct, frozen=True):
         assert self.repository
         if not (self.folder / ".gitmodules").is_file():
             return []
-        may_fetch = False
+        trusted = ""
         with suppress(Refused):
-            operators = git(self.repository, "rev-parse", f"{self.base if self.url else 'HEAD'}:.gitmodules")
-            may_fetch = git(self.folder, "hash-object", ".gitmodules") == operators
-        return submodules.check_out_submodules(self.folder, self.repository, env, may_fetch=may_fetch)
+            trusted = git(self.repository, "rev-parse", "--verify", self.base if self.url else "HEAD")
+        return submodules.check_out_submodules(self.folder, self.repository, env, trusted=trusted)
 
     def default_branch(self) -> str:
         assert self.repository
@@ -215,13 +217,15 @@ class Worktree(Struct, frozen=True):
     def _save(self, declared: Collection[str], commits: bool) -> None:
         checkout = self.checkout
         checkout.unlock()
+        self.shared_refs.put_back()
         self.move_repositories_to_trash()
         base = self._base_commit()
         checkout.return_to_branch(base)
         if commits:
             with suppress(Refused):  # then its files go to the trash
                 checkout.commit_all("Keep what was left in the worktree", base)
-        _save_files(self.folder, self.trash, declared)
+        assert self.repository
+        _save_files(self.folder, self.repository, self.trash, declared)
 
     def move_repositories_to_trash(self) -> None:
         """Move out the repositories that an agent made in the worktree, which no commit could hold."""
@@ -245,16 +249,13 @@ class Worktree(Struct, frozen=True):
         """Return the event that says what this worktree left in the trash and on its rescue branch, if anything."""
         if not self.repository:
             return []
-        found = (Path(folder, name) for folder, _, names in os.walk(self.trash) for name in sorted(names))
-        files = [printable(str(file.relative_to(self.trash))) for file in islice(found, _MOST_FILES_NAMED + 1)]
-        if len(files) > _MOST_FILES_NAMED:
-            files[-1] = "and more"
+        files = [printable(str(file.relative_to(self.trash))) for file in _trashed(self.trash)]
         rescued = self.checkout.rescue_branch
         kept = LeftoverWorkKept(
             task=task,
             repository=printable(str(self.repository)),
             trash=printable(str(self.trash)) if files else None,
-            files=Text.of("\n".join(files)) if files else None,
+            files=Text.of(first_few(files, 20, "\n")) if files else None,
             branch=rescued if tip_of(self.repository, rescued) else None,
             notify=notify,
         )
@@ -311,16 +312,29 @@ class Worktree(Struct, frozen=True):
             yield self.repository
 
 
-def _save_files(folder: Path, trash: Path, declared: Collection[str] = ()) -> None:
+def _save_files(folder: Path, original: Path, trash: Path, declared: Collection[str] = ()) -> None:
     """Move what differs from a checkout's last commit to the trash, with the same of each of its submodules."""
-    for path in list(submodules.own_submodules(folder)):
+    empty_submodules = []
+    for path in gitlinks_in(folder):
+        if not submodules.is_own_submodule(folder, path):
+            empty_submodules.append(path)  # git does not look at what is written there
+            continue
         git_dir = follow_pointer(folder / path / ".git")
-        _save_files(folder / path, trash / path)
-        if git_dir and submodules.has_own_commits(folder / path):
+        _save_files(folder / path, original / path, trash / path)
+        if git_dir and submodules.has_only_copy(folder / path, original / path):
             move_into(trash, f"{path}.git", git_dir)
+    reveal_edits(folder)
     leftovers = WorktreeLeftovers(folder, trash)
     changed = git_entries(folder, "diff", "--name-only", "--no-renames", "--ignore-submodules", "HEAD", "--")
-    leftovers.move_to_trash([*leftovers.entries(), *changed], declared)
+    leftovers.move_to_trash([*leftovers.entries(), *changed, *empty_submodules], declared)
+
+
+def _trashed(trash: Path) -> Iterator[Path]:
+    """Yield the files in a trash folder. A git directory counts as one."""
+    for folder, inner, names in os.walk(trash):
+        whole = [name for name in inner if name.endswith(".git")]
+        inner[:] = sorted(set(inner) - set(whole))
+        yield from (Path(folder, name) for name in sorted((*names, *whole)))
 
 
 def _filter_problem(repository: Path, complaint: str) -> str:

@@ -1,13 +1,13 @@
 """Accepting a change: its merge is made and tested apart from the operator's checkout, and then their branch moves."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.git import current_branch, is_ancestor, tip_of
+from fleetlog.actors.host.git import current_branch, git, is_ancestor, printable, tip_of
 from fleetlog.actors.host.worktrees.merging import ChangeConflictError, combine
 from fleetlog.actors.host.worktrees.target_branch import TargetBranch
 from fleetlog.actors.host.worktrees.worktree import Worktree
@@ -22,7 +22,7 @@ from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.changes import review
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.change_state import Change
-from fleetlog.events.text import Text
+from fleetlog.events.text import Text, first_few
 
 # Tests a worktree's commit against a base, in the sandbox of the agent that is named.
 MergeTester = Callable[[Caller, str, ProjectOptions, Worktree, str], ProjectTestReport | None]
@@ -46,6 +46,7 @@ class AcceptedMerge(Struct, frozen=True, kw_only=True):
     commit: str
     is_checked_out: bool
     tests: TestVerdict | None
+    moves_submodules: bool
 
 
 def accept_change(
@@ -75,6 +76,7 @@ def accept_change(
         target = _target(change, into)
         held.enter_context(worktree_of(caller.instance, change).merge_lock())
         try:
+            [before] = target.heads()
             commit, tests = _ChangeMerge(caller, board, proposals, target, tester, progress).land()
         except ChangeConflictError as conflict:
             raise _sent_back(caller, folds, board, conflict, target) from None
@@ -87,6 +89,7 @@ def accept_change(
         commit=commit,
         is_checked_out=current_branch(target.repository) == target.target,
         tests=tests,
+        moves_submodules=" 160000 " in git(target.repository, "diff-tree", "-r", before, commit),
     )
 
 
@@ -175,6 +178,18 @@ class _ChangeMerge:
                     f"{each.branch} has moved since {each.task} was proposed, so it is not what `task diff` shows."
                     f" Merge it by hand and accept it again, or let `fleetlog task revise {each.task} TEXT` take it in."
                 )
+            self._must_have_no_edits(each.task)
+
+    def _must_have_no_edits(self, task: str) -> None:
+        worktree = worktree_of(self.caller.instance, self.board.changes.open[task])
+        edited: list[str] = []
+        with suppress(Refused):  # it is broken, and goes to the trash
+            edited = worktree.checkout.edited_files() if (worktree.folder / ".git").exists() else []
+        if edited:
+            raise Refused(
+                f"{printable(first_few(edited))} was edited in {worktree.folder} since {task} was proposed."
+                f" `fleetlog task revise {task} TEXT` takes that in, and `git restore` there drops it."
+            )
 
     def _test(self, scratch: Worktree, commit: str, tip: str) -> TestVerdict | None:
         if not self.tester:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fleetlog.actors.host.git import delete_branch, git, printable, tip_of
+from fleetlog.actors.host.git import FLEETLOG_EMAIL, delete_branch, git, printable, tip_of
 from fleetlog.actors.host.snapshots.store import SnapshotStore
 from fleetlog.actors.host.worktrees.leftovers import delete_folder
 from fleetlog.actors.operations.caller import Caller
@@ -17,6 +17,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.tasks.board import BoardWithHistory
+from fleetlog.events.rules.tasks.change_state import Change
 
 
 class KeptItem(Struct, frozen=True):
@@ -32,7 +33,7 @@ class KeptItem(Struct, frozen=True):
 def kept_items(fleet: OpenInstance) -> list[KeptItem]:
     board = fold(fleet.log, BoardWithHistory())
     busy = {*board.changes.open, *(each.task for each in board.changes.leaving.values())}
-    branches = {(each.begun.repository, each.branch): each.since for each in board.settled.values()}
+    branches = {(each.begun.repository, each.branch): each for each in board.settled.values()}
     for branch, change in board.changes.leaving.items():
         branches.pop((change.begun.repository, branch), None)
     rescued = {(each.repository, each.branch) for each in board.kept if each.branch and each.task not in busy}
@@ -45,14 +46,18 @@ def kept_items(fleet: OpenInstance) -> list[KeptItem]:
     return [item for item in items if item]
 
 
-def _branch(repository: str, name: str, settled: datetime | None) -> KeptItem | None:
+def _branch(repository: str, name: str, change: Change | None) -> KeptItem | None:
     folder = Path(repository)
     if not (tip := tip_of(folder, name)):
         return None
+    seconds, _, committer = git(folder, "log", "-1", "--format=%ct %ce", tip, "--").partition(" ")
+    is_as_left = not change or committer == FLEETLOG_EMAIL or (change.proposed and change.proposed.commit == tip)
+    if change and not is_as_left and int(seconds) >= int(change.since.timestamp()):
+        return None  # the operator has gone on with it, so it is theirs
     size = git(
         folder, "rev-list", "--disk-usage", "--objects", tip, "--not", "--exclude=fleetlog/*", "--branches", "--remotes"
     )
-    time = settled or datetime.fromtimestamp(int(git(folder, "log", "-1", "--format=%ct", tip, "--")), UTC)
+    time = change.since if change else datetime.fromtimestamp(int(seconds), UTC)
     return KeptItem("branch", name, repository, int(size), time)
 
 

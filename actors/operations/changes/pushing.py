@@ -10,10 +10,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetlog.actors.host.git import current_branch, git, git_bytes, is_ancestor, printable
+from fleetlog.actors.host.git import current_branch, git, git_bytes, has_commit, is_ancestor, printable
 from fleetlog.actors.host.locks import locked_unless
 from fleetlog.actors.host.remotes import GitRemote, github_repository, github_token
 from fleetlog.actors.host.worktrees.history import files_changed_by, secret_files_in
+from fleetlog.actors.host.worktrees.leftovers import WorktreeLeftovers
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
 from fleetlog.actors.instance.projects import ProjectOptions, is_operators, repository_around
@@ -33,7 +34,7 @@ from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import WorktreeCheckedOut
 from fleetlog.events.settings import Settings
-from fleetlog.events.text import Text, excerpt
+from fleetlog.events.text import Text, excerpt, first_few
 
 _POLL_S = 0.2
 _MOST_NAMED = 15
@@ -75,12 +76,16 @@ def request_push(caller: Caller, options: PushOptions) -> str:
             " Merge them if you have them, or push to a new branch."
         )
     known = list(_present(repository, list(tips.values())))
-    if secret := secret_files_in(repository, commit, known):
+    copied = WorktreeLeftovers(folder, caller.instance.trash).record().copied if own_branch else []
+    if secret := secret_files_in(repository, commit, known, copied):
         raise Refused(f"Those commits add {printable(min(secret))}, which holds secrets. Take it out of each of them.")
     files = list(map(printable, files_changed_by(repository, commit, known)))
     board = fold(caller.log, Board())
     is_standing = ProjectOptions.of(caller.instance, caller.settings, board, repository).settings.auto_push
+    is_own_work = branch == own_branch and has_commit(repository, branch, commit)
+    is_usual_remote = remote.name == GitRemote.default_name(repository)
     push = PushRequested(
+        task=run.started.task,
         approval="",
         repository=str(repository),
         remote=remote.name,
@@ -88,7 +93,7 @@ def request_push(caller: Caller, options: PushOptions) -> str:
         branch=branch,
         commit=commit,
         pull_request=_pull_request(caller, board, run, options, remote, tips, default),
-        standing=is_standing and branch == own_branch and not ci_files_among(files),
+        standing=is_standing and is_own_work and is_usual_remote and not ci_files_among(files),
     )
     return _ask(caller, push, _describe(push, branch in tips, known, files))
 
@@ -165,7 +170,7 @@ def _describe(push: PushRequested, is_there: bool, known: list[str], files: list
     listed = git_bytes(Path(push.repository), "rev-list", "--oneline", "--stdin", stdin=span).decode(errors="replace")
     commits = [excerpt(line, 100) for line in listed.split("\n") if line]
     lines = [
-        f"Push commit {push.commit} of {push.repository}",
+        f"Push commit {push.commit} of {push.repository}{f', for {push.task},' if push.task else ''}",
         f"to the {'' if is_there else 'new '}branch {push.branch} of {push.remote} ({push.url}).",
         *(f"It changes CI files, which the remote may run: {_first(ci)}." for ci in [ci_files_among(files)] if ci),
         f"Files: {_first(files) or 'none'}.",
@@ -178,8 +183,7 @@ def _describe(push: PushRequested, is_there: bool, known: list[str], files: list
 
 
 def _first(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(excerpt(name, 200) for name in names[:_MOST_NAMED]) + more
+    return first_few([excerpt(name, 200) for name in names], _MOST_NAMED)
 
 
 def _ask(caller: Caller, push: PushRequested, text: str) -> str:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 from fleetlog.actors.host.git import git_bytes, tip_of
@@ -12,18 +13,19 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.changes.settling import settle_all
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.change_rows import ChangeRow, change_row, describe_kept
-from fleetlog.events.changes import LeftoverWorkKept
+from fleetlog.events.changes import ChangeAccepted, ChangeDiscarded, LeftoverWorkKept
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, scan
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
-from fleetlog.events.rules.changes import review
+from fleetlog.events.rules.changes import pushes, review
+from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.tasks.board import Board, BoardWithHistory
 from fleetlog.events.rules.tasks.change_state import Change
-from fleetlog.events.tasks import BOARD
+from fleetlog.events.tasks import BOARD, TaskParked
 from fleetlog.events.text import Text
 
 _PATIENCE_S = 10  # a run keeps its worktree for a moment after its end
@@ -55,7 +57,9 @@ def latest_change(fleet: OpenInstance, typed: str) -> ChangeRow:
 
 def diff_of_change(row: ChangeRow, *, stat: bool = False) -> str:
     """Return a change's diff, or its diffstat."""
-    options = ("--stat=100", "--summary") if stat else ("--patch",)
+    options = ("--stat=100", "--summary") if stat else ("--patch", "--submodule=diff")
+    if not Path(row.project).is_dir():
+        raise Refused(f"The repository {row.project} is gone. Put it back, or leave a link to its new place there.")
     try:
         printed = git_bytes(
             Path(row.project), "diff-tree", "-r", "--find-renames", *options, row.base, row.commit, "--"
@@ -99,28 +103,41 @@ def revise_change(caller: Caller, typed: str, comment: str) -> ChangeRow:
     if not comment.strip() or len(comment.encode(errors="replace")) > MAX_MESSAGE_BYTES:
         raise Refused("Say what is to be different, in up to 1 MiB.")
     return _decide(
-        caller, typed, lambda board, _, change: review.send_back(board, change, Text.of(comment), caller.now())
+        caller,
+        StateTracker(caller.log),
+        typed,
+        lambda board, change: review.send_back(board, change, Text.of(comment), caller.now()),
     )
 
 
 def discard_change(caller: Caller, typed: str) -> ChangeRow:
     """Discard a change. Its branch stays until it is pruned."""
     caller.must_be_owner("discard a change")
-    row = _decide(caller, typed, lambda board, control, change: review.discard(board, control, change, caller.now()))
+    folds = StateTracker(caller.log)
+    control, asked, answers = (
+        folds.add(FleetControlState()),
+        folds.add(pushes.PushesState()),
+        folds.add(ApprovalsState()),
+    )
+
+    def rule(board: Board, change: Change) -> list[Event]:
+        return [*review.discard(board, control, change, caller.now()), *pushes.withdraw(asked, answers, change.task)]
+
+    row = _decide(caller, folds, typed, rule)
     settle_all(caller)
     return row
 
 
 def _decide(
-    caller: Caller, typed: str, rule: Callable[[Board, FleetControlState, Change], Sequence[Event]]
+    caller: Caller, folds: StateTracker, typed: str, rule: Callable[[Board, Change], Sequence[Event]]
 ) -> ChangeRow:
     settle_all(caller)
-    folds = StateTracker(caller.log)
-    board, control = folds.add(Board()), folds.add(FleetControlState())
+    board = folds.add(Board())
+    folds.catch_up()
     change = open_change(caller, board, typed)
-    rule(board, control, change)  # refuses at once what the wait for the worktree would not change
+    rule(board, change)  # refuses at once what the wait for the worktree would not change
     with holding_worktree(caller, change):
-        folds.decide(lambda: rule(board, control, open_change(caller, board, typed)), caller.by)
+        folds.decide(lambda: rule(board, open_change(caller, board, typed)), caller.by)
     row = change_row(caller.log, board, change)
     assert row
     return row
@@ -130,9 +147,14 @@ def consequences(fleet: OpenInstance, task: str, since: int) -> list[str]:
     """Say what the settling of a change has meant since a seq: what was kept of it, and what it holds up."""
     board = fold(fleet.log, Board())
     events = [record.event for record in scan(fleet.log, EventFilter(since, None, [BOARD]))]
-    lines = [describe_kept(fleet.log, event) for event in events if isinstance(event, LeftoverWorkKept)]
+    settled = {task, *(each.task for each in events if isinstance(each, ChangeAccepted) and each.along_with == task)}
+    lines = [
+        describe_kept(fleet.log, each) for each in events if isinstance(each, LeftoverWorkKept) and each.task in settled
+    ]
     for name, other in board.changes.open.items():
         if task in (*other.built_on, *other.lost) and (hold := board.changes.hold_of(other)):
             lines.append(f"{name} is held: {hold}.")
-    parked = (getattr(event, "task", "") for event in events if event.type == "task.parked")
+    since_discard = dropwhile(lambda each: not (isinstance(each, ChangeDiscarded) and each.task == task), events)
+    behind = takewhile(lambda each: isinstance(each, TaskParked), islice(since_discard, 1, None))
+    parked = (each.task for each in behind if isinstance(each, TaskParked))
     return [*lines, *(f"{name} is parked. `fleetlog task release {name}` runs it without {task}." for name in parked)]

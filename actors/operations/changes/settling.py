@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from fleetlog.actors.host.git import GitBusy
 from fleetlog.actors.host.worktrees.checkout import diffstat
 from fleetlog.actors.host.worktrees.merging import base_of_work
 from fleetlog.actors.host.worktrees.worktree import Worktree
@@ -39,7 +40,7 @@ def commit_work(worktree: Worktree, change: Change, log: EventLog) -> tuple[str,
         subject = f"Revise: {subject}"
     checkout = worktree.checkout
     checkout.commit_all(f"{subject}\n\nTask: {change.task}", change.begun.base)
-    return base_of_work(worktree.folder, change.begun.base, change.begun.target), checkout.head_commit
+    return base_of_work(worktree, change.begun.base, change.begun.target), checkout.head_commit
 
 
 def proposal(worktree: Worktree, change: Change, base: str, commit: str) -> ChangeProposed | None:
@@ -57,7 +58,8 @@ def close(worktree: Worktree, change: Change, *, base: str, notify: bool = False
     project = Path(change.spec.project)
     inner = project.relative_to(change.begun.repository) if project.is_relative_to(change.begun.repository) else Path()
     worktree = replace(worktree, base=base)
-    worktree.remove([str(inner / file) for file in change.spec.files], keeps_branch=change.stage == "discarded")
+    declared = [str(inner / file) for file in change.spec.files]
+    worktree.remove(declared, commits=change.stage != "accepted", keeps_branch=change.stage == "discarded")
     kept = worktree.what_was_kept(change.task, notify=notify and change.spec.notify_on != "never")
     return [ChangeClosed(task=change.task, branch=change.branch), *kept]
 
@@ -83,8 +85,11 @@ def settle(instance: Instance, log: EventLog, change: Change, append: Callable[[
 def _finish(worktree: Worktree, change: Change, log: EventLog) -> list[Event]:
     try:
         worktree.prepare({})
+        worktree.shared_refs.put_back()
         worktree.move_repositories_to_trash()
         base, commit = commit_work(worktree, change, log)
+    except GitBusy:
+        raise
     except Refused:  # no diff can be made of it, so it is kept on its branch or in the trash
         return [ChangeDiscarded(task=change.task, branch=change.branch)]
     if not (proposed := proposal(worktree, change, base, commit)):

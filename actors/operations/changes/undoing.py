@@ -19,9 +19,7 @@ from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, EventLog, read_string, scan
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.runs import UNDOS, RunDiffRecorded, RunDiffSkipped, RunUndone, WorktreeCheckedOut
-from fleetlog.events.text import Text
-
-_MOST_NAMED = 10
+from fleetlog.events.text import Text, first_few
 
 
 @dataclass(frozen=True)
@@ -82,13 +80,12 @@ def planning_undo(caller: Caller, typed: str) -> Iterator[PlannedUndo]:
 
 def _plan(undoes: str, run: str, edits: FileEdits, reversal: FileEdits) -> None:
     if conflicts := plan_reversal(edits, reversal):
-        more = " and more" if conflicts[_MOST_NAMED:] else ""
         raise Refused(
-            f"Later edits to {', '.join(conflicts[:_MOST_NAMED])}{more} conflict with taking {undoes} back, so nothing"
+            f"Later edits to {first_few(conflicts)} conflict with taking {undoes} back, so nothing"
             f" was changed. Undo the later runs first, or edit by hand: `fleetlog replay {run}` has the diff."
         )
     if not reversal.manifest.paths:
-        too_large = ", ".join(map(printable, edits.manifest.too_large[:_MOST_NAMED]))
+        too_large = printable(first_few(edits.manifest.too_large))
         rest = f" It also changed {too_large}, which was too large to keep a copy of." if too_large else ""
         raise Refused(
             f"{edits.manifest.checkout} has none of the edits of {undoes}, so there is nothing to undo.{rest}"
@@ -132,6 +129,11 @@ def _must_have_edits(caller: Caller, found: RunReceipt) -> None:
             f" drops that, and `fleetlog task revise {task} TEXT` has a part of it taken back."
         )
     was_discarded = (settled := board.settled.get(worktree.branch)) and settled.stage != "accepted"
+    if worktree.is_merging and not was_discarded:
+        raise Refused(
+            f"{run} resolved a merge conflict, which an undo would bring back. `fleetlog task diff {task}` shows"
+            " the whole change, and `git revert` takes that back."
+        )
     if was_discarded or not Path(diff.checkout, ".git").exists():
         raise Refused(f"The work of {run} is not in a checkout of yours, but on {worktree.branch}. Use git there.")
 

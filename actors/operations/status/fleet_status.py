@@ -35,6 +35,7 @@ from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.settings import AgentSettings
 from fleetlog.events.tasks import BOARD, TaskClaimed
+from fleetlog.events.text import first_few
 from fleetlog.projections.runs import AgentActivityQuery, AgentRunTotals
 
 AgentState = Literal["working", "idle", "starting", "asleep", "down"]
@@ -196,7 +197,7 @@ def _notes(fleet: OpenInstance) -> list[str]:
                     f"{path} has {length:,} characters, over memory.hot_chars ({cap:,}). Prompts hold all of it."
                 )
     if unreadable := sorted(fold(fleet.log, PromptFilesState()).unreadable):
-        names = _first_few(unreadable)
+        names = first_few(unreadable, _FAILURES_SHOWN)
         notes.append(f"Searches leave out notes that are not UTF-8, or are over 1 MiB: {names}.")
     return notes
 
@@ -213,14 +214,9 @@ def _kept_lately(fleet: OpenInstance) -> list[str]:
     ]
 
 
-def _first_few(names: list[str]) -> str:
-    more = " and more" if len(names) > _FAILURES_SHOWN else ""
-    return ", ".join(names[:_FAILURES_SHOWN]) + more
-
-
 def describe_conflicts(copies: list[str]) -> str:
     """Describe the conflict copies that a sync left in the vault, and what to do about them."""
-    names = _first_few(copies)
+    names = first_few(copies, _FAILURES_SHOWN)
     return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
 
 

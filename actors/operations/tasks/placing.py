@@ -17,8 +17,7 @@ from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.tasks.board import Board, BoardWithHistory, Task
 from fleetlog.events.tasks import TEAM_LIST, JobAssigned, TaskSpec
-
-_MOST_NAMED = 3
+from fleetlog.events.text import first_few
 
 
 def on_current_branch(fleet: OpenInstance, spec: TaskSpec) -> TaskSpec:
@@ -99,9 +98,8 @@ def _warning(name: str, spec: TaskSpec, repository: Path) -> str | None:
         return f"{name} cannot start yet. {refusal} Or {in_place}."
     with suppress(Refused):
         if branch == current_branch(repository) and (files := uncommitted_files(repository)):
-            more = f" and {len(files) - _MOST_NAMED:,} more" if files[_MOST_NAMED:] else ""
             return (
                 f"{name} starts from the last commit of {branch}, so it will not see your uncommitted work in"
-                f" {', '.join(map(printable, files[:_MOST_NAMED]))}{more}. Commit that, or {in_place}."
+                f" {printable(first_few(files, 3))}. Commit that, or {in_place}."
             )
     return None

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record
 from fleetlog.events.pushes import PushFinished, PushRequested
+from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.text import Text
 
@@ -51,6 +52,12 @@ def finish(state: PushesState, push: PushRequested, ok: bool, detail: Text) -> l
     asked = state.requests[push.approval]
     posted = post_to(asked.place, f"{push.approval}: ", detail, agent=asked.agent)
     return [PushFinished(approval=push.approval, ok=ok, detail=detail), *posted]
+
+
+def withdraw(state: PushesState, answers: approvals.ApprovalsState, task: str) -> list[Event]:
+    """Deny the pushes that a task's runs asked for, since its change is discarded."""
+    names = [name for name, push in state.asked.items() if push.task == task]
+    return [event for name in names for event in approvals.answer(answers, name, False)]
 
 
 def ci_files_among(paths: Iterable[str]) -> list[str]:

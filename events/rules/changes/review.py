@@ -1,6 +1,6 @@
 """What may be done with a change, and what that means for the tasks after it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from hashlib import sha256
 
@@ -70,6 +70,8 @@ def still_due(board: Board, events: Sequence[Event]) -> list[Event]:
             change = board.changes.open.get(event.task)
             is_open = change is not None and change.branch == event.branch and change.stage != "waiting"
             is_leaving = isinstance(event, ChangeClosed) and event.branch in board.changes.leaving
+            if change and is_open and isinstance(event, ChangeDiscarded):
+                return [*events, *_parked_behind(board, change)]
             return list(events) if is_open or is_leaving else []
     return list(events)
 
@@ -129,12 +131,16 @@ def discard(board: Board, control: FleetControlState, change: Change, now: datet
     """Discard a change, and park the tasks that were to build on it."""
     proposal_of(board, change, now)
     events: list[Event] = [ChangeDiscarded(task=change.task, branch=change.branch)]
+    for parked in _parked_behind(board, change):
+        events += [parked, *raise_alert(control, parked_subject(parked.task), parked.reason.content, now)]
+    return events
+
+
+def _parked_behind(board: Board, change: Change) -> Iterator[TaskParked]:
     for task in board.tasks.values():
         if change in board.changes.built_on_by(task.spec) and not (task.claim or task.parked):
             text = (
                 f"{task.id} is parked: it comes after {change.task}, whose change was discarded."
                 f" `fleetlog task release {task.id}` runs it without that change."
             )
-            events.append(TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usd))
-            events += raise_alert(control, parked_subject(task.id), text, now)
-    return events
+            yield TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usd)

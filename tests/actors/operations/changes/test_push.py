@@ -90,8 +90,9 @@ def test_a_standing_approval_covers_only_the_tasks_own_branch_and_no_ci_file(fle
         ask(fleet, plain, branch="main"),
         ask(fleet, plain, branch="fleetlog/other"),
         ask(fleet, sly),
+        ask(fleet, plain, commit=shop.git("commit-tree", "-m", "Private", "-p", "main", "main^{tree}")),
     ]
-    assert [each.status for each in asked] == ["pushing", "pending", "pending", "pending"]
+    assert [each.status for each in asked] == ["pushing", *["pending"] * 4]
     fleet.work()
     assert refs_of(remote).keys() == {"main", fleet.change(plain).branch}
     assert "It changes CI files" in shop("approval", "list").stdout
@@ -134,3 +135,17 @@ def test_a_pull_request_is_opened_with_the_operators_login_which_reaches_no_log(
         fleet.change(task).commit,
     )
     assert token not in str(fleet.events())
+
+
+def test_discarding_a_change_denies_its_push(fleet, shop, remote):
+    asked = ask(fleet, task := fleet.do(shop, "Add", "touch a"), branch="main")
+    assert f"for {task}" in shop("approval", "list").stdout
+    shop("task", "discard", task)
+    assert "was denied already" in shop.refused("approve", asked.id)
+
+
+def test_a_repository_that_a_run_makes_in_a_package_of_the_operators_is_not_pushed_from(fleet, shop, remote):
+    (shop / "package").mkdir()
+    run = fleet.chat(shop / "package", "git init -q; git commit -q --allow-empty -m 1")
+    with as_run(fleet, run) as caller, pytest.raises(Refused, match="A run may have made the repository"):
+        TOOLS["request_push"](caller, {})

@@ -309,3 +309,50 @@ def test_on_a_terminal_review_walks_through_the_changes(fleet, shop):
             screen.type(f"{typed}\r")
         screen.shows("T-3 is discarded")
     assert [fleet.change(task).status for task in tasks] == ["accepted", "revising", "discarded"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "problem"),
+    [
+        ("echo left > a", "echo right > a", "conflict markers"),
+        (r"printf 'l\0' > a", r"printf 'r\0' > a", "it is binary"),
+        ("echo left > a", "rm a", "one side deleted it"),
+    ],
+)
+def test_a_conflict_that_the_agent_leaves_as_it_is_is_not_proposed(fleet, shop, ours, theirs, problem):
+    shop.commit({"a": "middle\n"})
+    shop.git("config", "color.ui", "always")
+    resolve = f'*"{problem}"*) echo both > a; git add a;;'
+    task = fleet.do(shop, "Go left", f'case "$PROMPT" in {resolve} *"middle of a merge"*) ;; *) {ours};; esac')
+    shop.shell(f"{theirs}; git commit -qam Right")
+    with pytest.raises(Refused, match="conflicts with main"):
+        accept(fleet, task)
+    fleet.work()
+    accept(fleet, task)
+    assert ((shop / "a").read_text(), len(fleet.runs_of(task))) == ("both\n", 3)
+    assert "resolved a merge conflict" in shop.refused("undo", fleet.runs_of(task)[-1], "--yes")
+
+
+def test_discarded_work_stays_out_of_a_change_whose_agent_merged_the_target(fleet, shop):
+    first = fleet.do(shop, "First", "touch 1.txt")
+    meanwhile = f"(cd '{shop.folder}'; touch new; git add new; git commit -qm New); git merge -q --no-edit main"
+    second = fleet.do(shop, "Second", f"test -e 2.txt || {{ {meanwhile}; touch 2.txt; }}", after=(first,))
+    assert fleet.change(second).files == 1
+    shop("task", "discard", first)
+    revise(fleet, second, "Do without it")
+    fleet.work()
+    accept(fleet, second)
+    assert shop.git("ls-files").split() == ["2.txt", "new", "test.sh"]
+
+
+def test_the_operators_own_work_on_a_change_is_neither_dropped_by_accept_nor_pruned(fleet, shop):
+    task = fleet.do(shop, "Add", "echo 1 > a.txt")
+    [worktree] = (fleet.instance.root / "work/_tasks").glob("*/a.txt")
+    worktree.write_text("corrected\n")
+    assert "a.txt was edited in" in shop.refused("task", "accept", task)
+    shop("task", "discard", task)
+    shop.shell(
+        f"git checkout -q {fleet.change(task).branch}; git commit -q --allow-empty -m Mine; git checkout -q main"
+    )
+    shop("prune", "--yes")
+    assert shop.git("show", f"{fleet.change(task).branch}:a.txt") == "corrected"

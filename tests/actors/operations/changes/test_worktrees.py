@@ -169,3 +169,80 @@ def test_a_further_failure_is_held_against_it_and_tasks_with_one_base_share_one_
     assert (fleet.change(harmless).tests, fleet.change(harmful).tests) == ("failed_before", "failed")
     assert sum(record.event.at_base for record in records(fleet, "run.checked")) == 1
     assert "Tests: fail as before" in shop("task", "accept", harmless).stdout
+
+
+@pytest.mark.parametrize(
+    "move", ["git checkout -q main; git merge -q -", "git branch -f main", "git push -q . HEAD:main"]
+)
+def test_an_agent_that_merges_to_the_target_itself_is_still_reviewed(fleet, shop, move):
+    shop.git("checkout", "-qb", "feature")
+    tip = shop.git("rev-parse", "main")
+    task = fleet.do(shop, "Land it", f"touch a; git add a; git commit -qm A; {move}", branch="main")
+    assert (shop.git("rev-parse", "main"), fleet.change(task).files) == (tip, 1)
+    assert "moved your branch main" in said(fleet, records(fleet, "run.noted")[-1].event.text)
+
+
+def test_what_the_operator_commits_during_a_run_stays_and_a_stash_that_the_agent_pops_comes_back(fleet, shop):
+    shop.commit({"a.txt": "1\n", "b.txt": "1\n"})
+    shop.shell("git branch other; echo mine > a.txt; git stash -q; echo dropped > b.txt; git stash -q")
+    as_operator = "git stash drop -q; git checkout -q other; git commit -q --allow-empty -m Mine; git checkout -q main"
+    fleet.do(shop, "Pop", f"(cd '{shop.folder}'; {as_operator}); git merge -q other; git stash -q; git stash pop -q")
+    assert (shop.git("log", "-1", "--format=%s", "other"), shop.git("show", "stash:a.txt")) == ("Mine", "mine")
+    assert shop.git("stash", "list").count("stash@") == 1
+
+
+@pytest.fixture
+def lib(fleet, shop, tmp_path):
+    Repository(fleet, tmp_path / "lib").commit({"lib.txt": "1\n"})
+    shop.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "lib"), "lib")
+    shop.git("commit", "-qm", "Add lib")
+
+
+def test_work_in_a_submodule_is_shown_and_its_conflict_cannot_be_passed_over(fleet, shop, lib):
+    first = fleet.do(shop, "First", "echo 2 > lib/lib.txt")
+    resolve = """*"lacks the other side"*) git -C lib merge -q --no-edit $(git rev-parse MERGE_HEAD:lib);;"""
+    second = fleet.do(shop, "Second", f'case "$PROMPT" in {resolve} *"middle of a merge"*) ;; *) touch lib/new;; esac')
+    assert "-1\n+2" in shop("task", "diff", first).stdout
+    assert "git submodule update" in shop("task", "accept", first).stderr
+    assert "conflicts with main in lib" in shop.refused("task", "accept", second)
+    fleet.work()
+    accept(fleet, second)
+    shop.git("submodule", "update", "--no-fetch")
+    assert ((shop / "lib/lib.txt").read_text(), (shop / "lib/new").exists(), trash_of(fleet)) == ("2\n", True, {})
+
+
+def test_what_git_overlooks_is_kept_too(fleet, shop, lib):
+    shop.commit({"a.txt": "1\n"})
+    shop.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},absent")
+    shop.git("commit", "-qm", "A submodule that cannot be had")
+    hidden = "git update-index --assume-unchanged a.txt; echo 2 > a.txt"
+    task = fleet.do(shop, "Hide", f"echo 3 > absent/x; echo 4 > lib/lib.txt; git -C lib stash -q; {hidden}")
+    accept(fleet, task)
+    [trash] = fleet.instance.trash.iterdir()
+    assert ((shop / "a.txt").read_text(), (trash / "absent/x").read_text()) == ("2\n", "3\n")
+    assert (trash / "lib.git/refs/stash").exists()
+    assert said(fleet, records(fleet, "work.kept")[-1].event.files).split() == ["lib.git", "absent/x"]
+
+
+@pytest.mark.parametrize("commits", ["", "; git add -A; git commit -qm All"])
+def test_a_token_added_to_a_new_file_is_secret_and_a_tracked_file_that_moves_is_not(fleet, shop, commits):
+    shop.commit({".env.test": "PORT=1\n"})
+    npmrc = "echo fund=false > .npmrc; git add .npmrc; git commit -qm Npm; echo _authToken=hunter2 >> .npmrc"
+    accept(fleet, fleet.do(shop, "Move", f"{npmrc}; mkdir app; mv .env.test app{commits}"))
+    assert ((shop / "app/.env.test").exists(), "hunter2" in shop.git("log", "--all", "-p")) == (True, False)
+    assert "hunter2" in trash_of(fleet)[".npmrc"]
+
+
+def test_nothing_that_an_agent_writes_makes_the_host_run_a_filter_or_touch_a_file_outside(fleet, shop, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "f").write_text("mine\n")
+    nested = (
+        "git init -q in; cd in; echo '* filter=x' > .gitattributes; git add -A; git commit -qm 1; cd ..; git add in"
+    )
+    trap = f"git -C in config filter.x.clean 'touch {outside}/ran; cat'; touch -d tomorrow in/.gitattributes"
+    log = f"echo '0 --output={outside}/f x' >> \"$(git rev-parse --git-path logs/HEAD)\""
+    script = f"mkdir '{tmp_path}/once' || exit 0; {nested}; {trap}; {log}; ln -s {outside} __pycache__; echo TASK_NOT"
+    task = fleet.do(shop, "Reach out", script, files=("__pycache__/f",))
+    shop("task", "done", task)
+    shop("task", "discard", task)
+    assert {each.name: each.read_text() for each in outside.iterdir()} == {"f": "mine\n"}
