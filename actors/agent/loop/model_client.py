@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import httpx2
@@ -15,6 +15,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from fleetlog.actors.agent.loop.failures import ModelLoopError
+from fleetlog.actors.agent.loop.thinking import ThinkingFilter, without_thinking
 from fleetlog.actors.agent.runners.program import silence_message
 from fleetlog.actors.host.http_clients import async_http_client
 from fleetlog.actors.instance.providers import ModelEndpoint
@@ -53,6 +54,7 @@ class ModelClient:
         clock = asyncio.get_running_loop().time
         silence_s = self.silence.total_seconds()
         written = 0
+        shown = _ShownText(on_text)
         begun: StreamedResponse | None = None
         try:
             async with (
@@ -64,8 +66,10 @@ class ModelClient:
                 begun = stream
                 async for event in stream:
                     limit.reschedule(clock() + silence_s)
+                    if isinstance(event, ai.PartStartEvent) and isinstance(event.part, ai.TextPart):
+                        shown.end_part()
                     if text := _text_of(event):
-                        on_text(("\n\n" if written and isinstance(event, ai.PartStartEvent) else "") + text)
+                        shown.add(text)
                     written += len(text)
                     if written > _MOST_CHARACTERS:
                         raise ModelLoopError(
@@ -81,6 +85,11 @@ class ModelClient:
         response = stream.get()
         if response.state != "complete" or not response.finish_reason:
             raise ModelConnectionError(self.endpoint.model, "the stream was cut")
+        shown.end_part()
+        response.parts = [
+            replace(part, content=without_thinking(part.content)) if isinstance(part, ai.TextPart) else part
+            for part in response.parts
+        ]
         return response
 
     def _count(self, response: ai.ModelResponse) -> None:
@@ -103,6 +112,30 @@ class ModelClient:
         with suppress(LookupError, ValueError):  # a model that the price list does not have
             return float(response.cost().total_price)
         return None
+
+
+class _ShownText:
+    """The streamed text of one answer as people see it: with no thinking, and with a gap between its parts."""
+
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        self._on_text = on_text
+        self._filter = ThinkingFilter()
+        self._has_begun = False
+        self._gap = ""
+
+    def add(self, piece: str) -> None:
+        self._show(self._filter.feed(piece))
+
+    def end_part(self) -> None:
+        self._show(self._filter.flush())
+        self._filter = ThinkingFilter()
+        self._gap = "\n\n" if self._has_begun else ""
+
+    def _show(self, text: str) -> None:
+        if text:
+            self._on_text(self._gap + text)
+            self._has_begun = True
+            self._gap = ""
 
 
 def _text_of(event: ai.ModelResponseStreamEvent) -> str:

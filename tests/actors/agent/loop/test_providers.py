@@ -66,6 +66,13 @@ def test_a_wrong_key_an_unknown_model_and_a_cut_stream_are_told_apart(loop, mode
     assert (short.outcome, short.reply, short.usage.output_tokens) == ("capped", "", 50), short.error
 
 
+@each_protocol
+def test_thinking_in_tags_is_neither_streamed_nor_delivered(loop, model):
+    result, steps = loop(Step("<think>Two and two.</think>\n\nFour."), model=model)
+    assert (result.reply, "".join(delta.text for delta in of_type(steps, TextDelta))) == ("Four.", "Four.")
+    assert [step.text.content for step in of_type(steps, ModelTextWritten)] == ["Four."]
+
+
 def test_a_spent_quota_is_told_as_one(loop, models):
     models.quota.five_hour = 100
     assert loop()[0].outcome == "quota"
