@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 from fleetlog.actors.instance.folder import Instance
@@ -12,6 +13,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay import time_travel
 from fleetlog.cli.output import note, warn
 from fleetlog.events.errors import Refused
+from fleetlog.events.rules.parsing.times import format_resolved
 from fleetlog.events.text import Text
 
 chosen_root: Path | None = None
@@ -65,7 +67,16 @@ def as_caller(at: str | None = None, *, despite_broken_settings: bool = False) -
             if not despite_broken_settings:
                 raise Refused(problem)
             warn(f"{problem} The last good settings stay in force.")
-        yield time_travel.as_of(caller, at)
+        shown = time_travel.as_of(caller, at)
+        yield shown
+        if at is not None:
+            note_time(caller, "As of", shown.now())
+
+
+def note_time(fleet: OpenInstance, label: str, time: datetime | None) -> None:
+    """Say on stderr how a typed time was understood, if one was typed."""
+    if time:
+        note(f"{label} {format_resolved(time, fleet.zone)}.")
 
 
 def warn_of_secrets(fleet: OpenInstance, *texts: str | Text | None, agent: str | None = None) -> None:
@@ -86,16 +97,27 @@ def unchecked_caller() -> Iterator[Caller]:
 def fleet_running(caller: Caller, purpose: str) -> Iterator[None]:
     """Make sure that the fleet runs during the block.
 
-    A fleet that was down is stopped again afterwards, so that it never works on unattended.
+    A fleet that was down is stopped again by the last command that uses it, so that it never works on unattended.
     """
-    from fleetlog.actors.operations.fleet import lifecycle
+    from fleetlog.actors.operations.fleet.borrowing import FleetLoan
 
-    if caller.instance.is_running():
+    if caller.principal.agent and caller.instance.is_running():  # a run's command ends with the fleet
         yield
         return
-    note(f"The fleet is down, so it runs for {purpose} only. `fleetlog up --detach` keeps it running.")
-    lifecycle.start_detached(caller)
+    loan = FleetLoan(caller)
+    loan.begin(
+        lambda: note(f"The fleet is down, so it runs for {purpose} only. `fleetlog up --detach` keeps it running.")
+    )
+    is_interrupted = False
+
+    def say_why_it_waits() -> None:
+        if is_interrupted:
+            note(f"Stopping the fleet. Open runs have {caller.settings.fleet.drain.total_seconds():g} s to finish.")
+
     try:
         yield
+    except KeyboardInterrupt:
+        is_interrupted = True
+        raise
     finally:
-        lifecycle.shut_down(caller)
+        loan.end(say_why_it_waits)
