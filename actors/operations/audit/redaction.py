@@ -9,6 +9,7 @@ from msgspec import Struct
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.actors.operations.replay.causes import appended_with
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.views import OnProgress, rebuild
@@ -23,8 +24,8 @@ from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.chat.turns import fail
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, SettingsState
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.runs import RunStarted
-from fleetlog.events.tasks import SCRIPTS
+from fleetlog.events.runs import RunFinished, RunStarted
+from fleetlog.events.tasks import SCRIPTS, TaskCompleted
 from fleetlog.events.text import Text
 from fleetlog.events.vault import VaultFileRecorded
 
@@ -91,8 +92,10 @@ def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -
     in_facts = []
     lowered = [needle.lower() for needle in needles]  # tags are stored in lower case
     for seq, _, _, _, kind, _, _, stored, _ in fleet.log.rows():
-        if rows and _points_to(decode_event(kind, stored), rows):
+        if rows and _points_to(event := decode_event(kind, stored), rows):
             events[seq] = kind
+            if isinstance(event, RunFinished) and _points_to(event.reply, rows):
+                rows = rows | _summaries_of(fleet, seq)
         data = stored.lower()
         if any(needle in data for needle in lowered):
             in_facts.append(seq)
@@ -101,6 +104,14 @@ def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -
     return RedactionPlan(
         rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts
     )
+
+
+def _summaries_of(fleet: OpenInstance, seq: int) -> set[int]:
+    """Return the rows of the task summaries made from a run's reply. They lack its control words, so are no copies."""
+    end = record_at(fleet.log, seq)
+    assert end
+    following = (record.event for record in appended_with(fleet.log, end) if record.cause == end.cause)
+    return {event.summary.id for event in following if isinstance(event, TaskCompleted) and event.summary}
 
 
 def _open_work(folds: StateTracker, rows: set[int]) -> tuple[list[Task], list[Turn]]:

@@ -18,6 +18,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.control import clear_alerts
+from fleetlog.events.rules.parsing.control_words import without_control_words
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import claims, editing
 from fleetlog.events.rules.tasks.board import Task
@@ -122,7 +123,8 @@ def complete_task(caller: Caller, ref: ClaimRef, summary: str | None = None) -> 
         task = transition.task
         if caller.principal.agent and task.spec.role and task.claim and task.claim.served:
             raise Refused(f"{task.id} is done once its work is taken in. End your reply with TASK_DONE {task.id}.")
-        return transition.complete(Text.of(summary) if summary else None)
+        shown = summary and without_control_words(summary)
+        return transition.complete(Text.of(shown) if shown else None)
 
     _apply_transition(caller, ref, rule)
 

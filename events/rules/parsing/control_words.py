@@ -24,8 +24,11 @@ Word = Literal[
 ]
 
 _MARKS = r"(?:\*\*|__|`)*"
+_EMOJI = "[\\u200d\\u23e9-\\u23fa\\u2600-\\u2757\\u2b50\\ufe0f\\U0001f300-\\U0001faff]"
+_DECORATION = re.compile(rf"(?:[*_`#.!\s]|{_EMOJI})*+")
 _CONTROL_WORD = re.compile(
-    rf" {{0,3}}{_MARKS}(?P<word>{'|'.join(get_args(Word))})(?!_?[^\W_]){_MARKS}(?P<colon>:?){_MARKS}"
+    rf" {{0,3}}(?:#{{1,6}}[ \t]++)?(?P<lead>(?:\*\*|__|`|{_EMOJI}[ \t]*+)*+)"
+    rf"(?P<word>{'|'.join(get_args(Word))})(?!_?[^\W_]){_MARKS}(?P<colon>:?){_MARKS}"
     rf"(?:[ \t]+{_MARKS}(?P<id>(?:[A-Z][A-Z0-9]*|t)-\d+)(?![\w-]))?(?P<rest>.*)"
 )
 _MENTION = re.compile(r"`[^`]*`|(?<![\w/.@])@([\w-]++)(?![/@]|\.\w)", re.ASCII)
@@ -47,6 +50,7 @@ class ResolvedControlWord(Struct, frozen=True):
     reason: Text
     until: datetime | None = None  # of TASK_DEFER_UNTIL, if that named a time
     other: str | None = None
+    summary: Text | None = None  # the reply that it came in, without its control words
 
 
 def lines_of(reply: str) -> list[tuple[str, bool]]:
@@ -69,11 +73,18 @@ def control_words_in(reply: str, served: str, family: Literal["TASK_", "LINEAR_"
 
 def without_control_words(reply: str) -> str:
     """Return a reply for a person to read: without TASK_DONE and the like, but with any words after them."""
-
-    def shown(line: str, is_code: bool) -> str:
-        return line if is_code or not (found := _CONTROL_WORD.match(line)) else found["rest"].lstrip("*_`:.,-–— \t")
-
-    return "\n".join(shown(*each) for each in lines_of(reply)).strip()
+    shown: list[str] = []
+    is_after_gap = False
+    for line, is_code in lines_of(reply):
+        found = None if is_code else _CONTROL_WORD.match(line)
+        if found and not _is_prose(found):
+            detail = _detail(found, found["rest"])
+            shown += [detail] if detail else []
+            is_after_gap = not (detail or (shown and shown[-1]))
+        elif line or not is_after_gap:  # a word that stood alone takes its empty line along
+            shown.append(line)
+            is_after_gap = False
+    return "\n".join(shown).strip()
 
 
 def _control_word(match: re.Match[str], served: str) -> ReplyControlWord | None:
@@ -83,16 +94,32 @@ def _control_word(match: re.Match[str], served: str) -> ReplyControlWord | None:
     if not named and (lower := re.match(rf"\s+{re.escape(served)}(?![\w-])", rest, re.IGNORECASE)):
         named = served.upper()
         rest = rest[lower.end() :]
-    detail = rest.lstrip("*_`:.,-–— \t").strip()
-    if match[0].lstrip().startswith(("*", "_", "`")):
-        detail = detail.rstrip("*_` \t")
+    detail = _detail(match, rest)
     if word == "LINEAR_BLOCKED_BY":
         return ReplyControlWord(word, detail, named) if named not in ("", served.upper()) else None
     if named not in ("", served.upper()) or (word in ("LINEAR_NOTE", "LINEAR_CHECK") and not detail):
         return None
-    # With no id, "TASK_DONE is what I would say" is a sentence. A failure or a question counts however it is put.
-    is_prose = not named and not match["colon"] and re.match(r"\s*\w", rest)
-    return None if is_prose and word.endswith(("DONE", "SHIP", "SKIP")) else ReplyControlWord(word, detail)
+    return None if not named and _is_prose(match) else ReplyControlWord(word, detail)
+
+
+def _is_prose(match: re.Match[str]) -> bool:
+    """Return whether a line is a sentence, such as "TASK_DONE is what I would say".
+
+    A failure or a question counts however it is put.
+    """
+    goes_on = not (match["id"] or match["colon"]) and re.match(r"\s*\w", match["rest"])
+    return bool(goes_on) and match["word"].endswith(("DONE", "SHIP", "SKIP"))
+
+
+def _detail(match: re.Match[str], rest: str) -> str:
+    """Return the words after a control word, without the marks around them."""
+    detail = rest.lstrip("*_`:.,-–— \t").strip()
+    if _DECORATION.fullmatch(detail):
+        return ""
+    is_still_open = re.search(r"[*_`]", match["lead"]) and not re.search(
+        r"[*`]|__", match[0][match.end("word") : match.start("rest")] + rest[:1]
+    )
+    return detail.rstrip("*_` \t") if is_still_open else detail
 
 
 def mentions_in(text: str) -> list[str]:

@@ -136,12 +136,13 @@ def settle(
         if task.issue:
             return apply_issue_signals(transition, signals, progressed=progressed)
         signal = signals[-1] if signals else None
+        summary = signal.summary if signal else finished.reply
         workflow = scheduler.board.workflows.of(task.spec)
         if workflow and delivered:
-            return step_results.on_delivery(scheduler.board, workflow, transition, finished.reply, delivered)
+            return step_results.on_delivery(scheduler.board, workflow, transition, summary, delivered)
         if workflow and finished.reply and step_results.is_rejection(workflow.members[task.id].role, signal):
             return step_results.on_rejection(scheduler.board, workflow, transition, finished.reply)
-        return _apply_signal(transition, signal, finished.reply)
+        return _apply_signal(transition, signal, summary)
     if outcome == "stopped":
         return transition.defer(now + COOLDOWN_AFTER_SKIP, stalled=False)
     if outcome == "interrupted":
@@ -161,19 +162,19 @@ def says_done(signals: Sequence[ResolvedControlWord], *, expects_signal: bool) -
 
 
 def _apply_signal(
-    transition: TaskTransitionBuilder, signal: ResolvedControlWord | None, reply: Text | None
+    transition: TaskTransitionBuilder, signal: ResolvedControlWord | None, summary: Text | None
 ) -> list[Event]:
     """Complete, skip, defer or fail a task, as its run's last control word says."""
     match signal:
         case None if transition.task.spec.expects_signal and not transition.task.spec.script:
             return transition.fail(Text.of(_NO_SIGNAL))
         case None | ResolvedControlWord(word="TASK_DONE"):
-            return transition.complete(reply)
+            return transition.complete(summary)
         case ResolvedControlWord(word="TASK_SKIP"):
             return transition.skip()
         case ResolvedControlWord(word="TASK_DEFER_UNTIL", until=datetime() as until) if until > transition.now:
             return transition.defer(until, stalled=True)
-        case ResolvedControlWord(word="TASK_DEFER_UNTIL"):
+        case ResolvedControlWord(word="TASK_DEFER_UNTIL", until=datetime()):
             return transition.fail(Text.of("TASK_DEFER_UNTIL named no time in the future."))
         case _:
             return transition.fail(signal.reason)
