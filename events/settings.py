@@ -230,6 +230,7 @@ class TaskSchedulerSettings(SettingsSection, frozen=True, kw_only=True):
     lease: Duration = Duration(minutes=60)
     park_after: Positive = 3
     script_timeout: Duration = Duration(minutes=10)
+    early_start: Duration = Duration()  # how long before its due time a task may start
 
 
 class TelegramTopicSettings(SettingsSection, frozen=True, kw_only=True):

@@ -16,6 +16,7 @@ from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.duration import Duration
 from fleetlog.events.errors import did_you_mean
 from fleetlog.events.log.codec import dec_hook
+from fleetlog.events.rules.parsing.clock import clock_readings, format_clock, split_part_of_day
 from fleetlog.events.runners import traits_of
 from fleetlog.events.settings import BackendSettings, Settings
 
@@ -23,7 +24,7 @@ Key = tuple[str, ...]
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _RESERVED_AGENT = "shared"  # agents/shared/ holds the team's prompt files
-_MAY_BE_ZERO = {"drain", "window", "rest"}
+_MAY_BE_ZERO = {"drain", "window", "rest", "early_start"}
 _MACHINE_LOCAL_ZONES = {"localtime", "posixrules", "posix", "right"}
 
 
@@ -209,12 +210,8 @@ def _pattern_description(declared: inspect.Type) -> str:
 
 
 def _time_of_day(text: str) -> str | None:
-    from dateutil import parser
-
-    with suppress(ValueError, OverflowError):
-        if re.fullmatch(r"\d{1,2}(:\d\d){1,2}( ?[ap]m)?|\d{1,2} ?[ap]m", text.strip().lower()):
-            return f"{parser.parse(text):%H:%M}"
-    return None
+    readings = {format_clock(each) for each in clock_readings(*split_part_of_day(" ".join(text.lower().split())))}
+    return readings.pop() if len(readings) == 1 else None
 
 
 def _number(text: str, kind: inspect.IntType | inspect.FloatType) -> float | None:

@@ -8,7 +8,7 @@ import typer
 from fleetlog.actors.operations.budget.readings import BudgetStatus, budget_status, record_reading
 from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.budget import reports, whatif
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import one_of, print_json, print_table, say, warn
 from fleetlog.events.duration import format_duration
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES, QuotaWindowPace
@@ -36,6 +36,7 @@ def record(
     with as_caller() as caller:
         reset = None if resets_at is None else parse_time(resets_at, caller.now(), caller.zone, "future")
         say(str(record_reading(caller, backend, window, utilization, reset)))
+        note_time(caller, "It resets", reset)
         if reset and reset <= caller.now():
             warn("That reset has passed, so this window gates nothing until its next reading. Check --resets-at.")
 

@@ -8,10 +8,11 @@ from msgspec.structs import astuple
 
 from fleetlog.actors.operations.budget.reports import SpendReportRow, budget_chart, budget_reports, quota_series
 from fleetlog.cli.arguments import TableFormat, picture_kind
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import counted, note, one_line, print_csv, print_json, print_table, say
 from fleetlog.cli.progress import progress
 from fleetlog.events.money import format_usd, sum_known
+from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.projections.spending import Grouping
 
 commands = typer.Typer()
@@ -49,6 +50,8 @@ def report(
     """Show what was spent, by agent, task, issue, model and day."""
     with as_caller() as caller, progress() as on_progress:
         tables = budget_reports(caller, by, since, until, on_progress)
+    for label, typed in (("Since", since), ("Until", until)):
+        note_time(caller, label, parse_time(typed, caller.now(), caller.zone, "past") if typed else None)
     if output == "json":
         print_json(tables)
     elif output == "csv":

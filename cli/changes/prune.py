@@ -6,7 +6,7 @@ import typer
 
 from fleetlog.actors.operations.changes import pruning
 from fleetlog.cli.arguments import Format, Yes, must_confirm
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import fail, note, one_line, print_json, print_table, say
 from fleetlog.events.rules.parsing.times import format_local, parse_time
 
@@ -22,7 +22,9 @@ def prune(
 ) -> None:
     """Delete for good what is kept so that no work is lost: settled branches, the trash, and the copies for `undo`."""
     with as_caller() as caller:
-        items = pruning.prunable(caller, parse_time(before, caller.now(), caller.zone, "past") if before else None)
+        limit = parse_time(before, caller.now(), caller.zone, "past") if before else None
+        items = pruning.prunable(caller, limit)
+        note_time(caller, "Before", limit)
         sizes = pruning.describe_sizes(items)
         if output == "json":
             print_json(items)

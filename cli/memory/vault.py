@@ -154,7 +154,7 @@ def revert(seq: Annotated[int, typer.Argument(min=1, max=2**62, help="From `vaul
 @commands.command()
 def consolidate(
     agent: Annotated[str, typer.Option()],
-    repeat: Annotated[str, typer.Option(help="A named repeat, or a cron line.")] = "0 4 * * *",
+    repeat: Annotated[str, typer.Option(help='Such as "daily at 4am", or a cron line.')] = "0 4 * * *",
     off: Annotated[bool, typer.Option("--off", help="Remove the task.")] = False,
 ) -> None:
     """Give an agent a recurring task that turns its daily notes into memory, and print its id."""

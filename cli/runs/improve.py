@@ -9,7 +9,7 @@ from fleetlog.actors.operations.runs import improve as operations
 from fleetlog.actors.operations.runs.improve import EvalResult, FailureCardRow
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import counted, escape_controls, indented, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
 from fleetlog.events.failure_cards import CardStatus, Pattern, Severity
@@ -49,6 +49,7 @@ def scan(
     with as_caller() as caller:
         start = parse_time(since, caller.now(), caller.zone, "past")
         found = operations.scan_runs(caller, start, [name for name in known if name in names], write=write)
+        note_time(caller, "Since", start)
     _show(found, output, "No run of that time shows a pattern of failure.")
     if found and not write and output == "text":
         note("`fleetlog improve scan --write` keeps these as cards.")

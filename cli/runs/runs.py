@@ -8,7 +8,7 @@ import typer
 
 from fleetlog.actors.operations.views import query_views
 from fleetlog.cli.arguments import Format, Limit
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import note, one_line, print_json, print_table
 from fleetlog.cli.progress import progress
 from fleetlog.events.duration import format_duration
@@ -40,6 +40,7 @@ def runs(
         )
         found = query_views(caller, query, on_progress)
         zone = caller.zone
+    note_time(caller, "Since", query.since)
     if output == "json":
         print_json(found)
     elif not found:

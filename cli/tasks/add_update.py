@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 import typer
 
 from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.actors.operations.tasks.board import describe_timing
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task, update_task
 from fleetlog.actors.operations.tasks.placing import checkout_warnings
 from fleetlog.cli.arguments import Format, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
-from fleetlog.cli.output import print_json, say, warn
+from fleetlog.cli.output import note, print_json, say, warn
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.tasks import NotifyOn
 
@@ -22,8 +23,8 @@ List = Annotated[str | None, typer.Option("--list", help="A list that no agent w
 Notes = Annotated[str | None, typer.Option(help="The prompt, or - for standard input.")]
 Priority = Annotated[Literal["high", "medium", "unset", "none", "low"] | None, typer.Option(case_sensitive=False)]
 Star = Annotated[bool | None, typer.Option("--star/--no-star", help="A starred task goes first, and past the gate.")]
-Due = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2h, tomorrow 09:00 or an ISO time.")]
-Repeat = Annotated[str | None, typer.Option(help='hourly, daily, weekly, monthly, … or cron: "30 9 * * mon-fri".')]
+Due = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2h, tomorrow at 9 or an ISO time.")]
+Repeat = Annotated[str | None, typer.Option(help='Such as daily, "every 2 weeks", "weekdays at 9", or cron.')]
 FromCompletion = Annotated[bool | None, typer.Option("--from-completion/--from-due", help="What a repeat counts from.")]
 After = Annotated[list[str] | None, typer.Option(metavar="ID", help="A task that must be done first.")]
 Files = Annotated[list[str] | None, typer.Option("--file", metavar="PATH", help="A file or folder that it locks.")]
@@ -79,6 +80,8 @@ def add(
         warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
         for warning in checkout_warnings(caller, task):
             warn(warning)
+        if (draft.due or draft.repeat) and (timing := describe_timing(caller, task)):
+            note(timing)
     if output == "json":
         print_json({"id": task})
     else:
@@ -118,6 +121,8 @@ def update(
             ctx.fail("Nothing to change. Give an option, such as --priority high.")
         update_task(caller, task, draft, Path.cwd())
         warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
+        if (draft.due or draft.repeat) and (timing := describe_timing(caller, task)):
+            say(timing)
 
 
 def _draft(fleet: OpenInstance, params: dict[str, Any]) -> TaskDraft:

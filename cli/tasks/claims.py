@@ -10,7 +10,7 @@ from fleetlog.actors.operations.tasks.board import show_task
 from fleetlog.cli.arguments import Format, duration
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, print_json, say
-from fleetlog.events.rules.parsing.times import format_local, parse_time
+from fleetlog.events.rules.parsing.times import format_local, format_resolved, parse_time
 
 commands = typer.Typer()
 
@@ -83,7 +83,9 @@ def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], clai
     with as_caller() as caller:
         time = parse_time(until, caller.now(), caller.zone, "future")
         editing.defer_task(caller, editing.ClaimRef(task, claim, None), time)
-        _print_status(caller, task)
+        row = show_task(caller, task)
+        later = f" It is due {row.due_local}." if row.due and row.due > time else ""
+        say(f"{row.id} rests until {format_resolved(time, caller.zone)}.{later}")
 
 
 def _print_status(fleet: OpenInstance, task: str) -> None:

@@ -68,7 +68,7 @@ def todo_from(
         raise Refused("It has no title. Give it one.")
     if max(title.size, len(notes.encode())) > MAX_MESSAGE_BYTES:
         raise Refused("Its text is over the limit of 1 MiB. Shorten it.")
-    start = vtodo.get("DUE") or (vtodo.get("DTSTART") if "RRULE" in vtodo else None)
+    start = vtodo.get("DUE") or vtodo.get("DTSTART")
     due = aware_time(start.dt, fleet.zone) if start else None
     if due and due.year not in _YEARS:
         raise Refused(f"It is due in the year {due.year}. Correct the date.")

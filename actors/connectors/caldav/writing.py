@@ -60,12 +60,13 @@ def patch(fleet: OpenInstance, vtodo: Component, todo: CalDavTaskFields, fields:
 
 def _set_due(fleet: OpenInstance, vtodo: Component, due: datetime | None, *, is_new_rule: bool) -> None:
     old, start = (vtodo.get(name).dt if name in vtodo else None for name in ("DUE", "DTSTART"))
+    old = old or start  # with no DUE, the board's due time is the DTSTART
     new: date | None = None
     if due:
         local_due = due.astimezone(fleet.zone)
         repeats = "RRULE" in vtodo
-        is_hourly = "HOURLY" in vtodo.get("RRULE", {}).get("FREQ", ())
-        if local_due.time() == time() and not (isinstance(old, datetime) or is_hourly):
+        needs_time = not {"HOURLY", "MINUTELY"}.isdisjoint(vtodo.get("RRULE", {}).get("FREQ", ()))
+        if local_due.time() == time() and not (isinstance(old, datetime) or needs_time):
             new = local_due.date()
         elif isinstance(old, datetime) and not (is_new_rule and repeats):
             new = due.astimezone(old.tzinfo) if old.tzinfo else local_due.replace(tzinfo=None)

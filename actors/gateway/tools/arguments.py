@@ -6,7 +6,7 @@ from msgspec import Meta
 
 Count = Annotated[int, Meta(ge=1, le=500)]
 Search = Annotated[str, Meta(description='Words, "a phrase", prefix*, AND, OR, NOT.')]
-Time = Annotated[str, Meta(description="ISO, or such as 2h or tomorrow 09:00, in the fleet's time zone.")]
+Time = Annotated[str, Meta(description="ISO, or such as in 2 hours or tomorrow at 9am, in the fleet's time zone.")]
 Tags = tuple[str, ...] | str
 
 

@@ -26,7 +26,7 @@ from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP
 TOOLS = ToolOrRouteTable()
 
 Priority = Annotated[str | int, Meta(description="high, medium, low or none.")]
-Repeat = Annotated[str, Meta(description="hourly, daily, weekly, biweekly, monthly, quarterly, or a cron line.")]
+Repeat = Annotated[str, Meta(description="Such as daily, every 2 weeks, weekdays at 9am, or a cron line.")]
 # The numbers are 2Do's.
 _PRIORITIES = {"0": "unset", "none": "unset", "1": "high", "2": "low", "3": "medium", "5": "medium"}
 

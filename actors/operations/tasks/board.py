@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -14,12 +14,14 @@ from fleetlog.actors.operations.tasks.change_rows import ChangeRow, change_row, 
 from fleetlog.events.errors import NotFound, did_you_mean
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import read_string
+from fleetlog.events.rules.parsing.times import format_resolved
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, BoardWithHistory, Task
 from fleetlog.events.rules.tasks.change_state import Change
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.ready import is_ready, serving_order
+from fleetlog.events.rules.tasks.repeats import next_time
 from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, StepKind
 
 # As in AgentForge: "active" is what is ready to run, and "open" is all that is not done.
@@ -37,6 +39,8 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     priority: Priority
     starred: bool
     due: datetime | None
+    due_local: str | None  # the same time, as a person in the fleet's zone reads it
+    rest_until: datetime | None
     repeat: str | None
     after: tuple[str, ...]
     files: tuple[str, ...]
@@ -84,7 +88,8 @@ def list_tasks(
     board = scheduler.board
     now = fleet.now()
     tasks = sorted(
-        (task for task in board.tasks.values() if which != "active" or is_ready(task, now)), key=serving_order
+        (task for task in board.tasks.values() if which != "active" or is_ready(task, scheduler.settings, now)),
+        key=serving_order,
     )
     if isinstance(board, BoardWithHistory):
         tasks += board.finished.values()
@@ -107,6 +112,24 @@ def show_task(fleet: OpenInstance, typed: str) -> TaskRow:
     if not (rows := list_tasks(fleet, "all", lambda task: task.id == name)):
         raise NotFound(f"{name} was removed. Its change still waits: `fleetlog task diff {name}` shows it.")
     return rows[0]
+
+
+def describe_timing(fleet: OpenInstance, typed: str) -> str | None:
+    """Say when an open task is due and, if it repeats, when after that. None if it has no time."""
+    board = fold(fleet.log, Board())
+    task = board.tasks.get(board.task_id(typed))
+    if not (task and task.due):
+        return None
+    now = fleet.now()
+    spec = task.spec
+    has_passed = ", which has passed" if task.due < now - timedelta(minutes=1) else ""
+    sentence = f"{task.id} is due {format_resolved(task.due, fleet.zone)}{has_passed}."
+    if not spec.repeat:
+        return sentence
+    if spec.from_completion:
+        return f"{sentence} It repeats {spec.repeat}, from each completion."
+    following = next_time(spec.repeat, spec.due or task.due, max(task.due, now), fleet.zone)
+    return f"{sentence} It repeats ({spec.repeat}), next on {format_resolved(following, fleet.zone)}."
 
 
 class TaskOutcome(Struct, frozen=True):
@@ -147,6 +170,8 @@ def _row(
         title=read_string(fleet.log, spec.title),
         notes=read_string(fleet.log, spec.notes) if spec.notes else None,
         due=task.due,
+        due_local=format_resolved(task.due, fleet.zone) if task.due else None,
+        rest_until=task.rest_until,
         status=status_of(task, now),
         created=task.created,
         completed=task.done,

@@ -85,11 +85,19 @@ def apply_draft(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | No
     if changes.get("model"):
         changes["model"] = model_named(caller, changes["model"])
     if changes.get("repeat"):
-        changes["repeat"] = repeats.normalise(changes["repeat"], caller.now().astimezone(caller.zone))
+        changes |= _series(caller, changes["repeat"], changes.get("due", spec.due), changes.get("due"))
     if not spec.title.size or {"due", "repeat"} & changes.keys():  # a new task, or a new time for one
         changes["hops"] = caller.next_hop()
     _check_privileged_fields(caller, changes)
     return replace(spec, **changes)
+
+
+def _series(fleet: OpenInstance, typed: str, due: datetime | None, start: datetime | None) -> dict[str, Any]:
+    """Return the fields that a typed repeat sets: itself and, if it names a day or a time, its first due time."""
+    now = fleet.now().astimezone(fleet.zone)
+    repeat = repeats.normalise(typed, now, due)
+    first = repeats.first_time(typed, now, due, start)
+    return {"repeat": repeat, "due": first} if first else {"repeat": repeat}
 
 
 def _check_privileged_fields(caller: Caller, changes: dict[str, Any]) -> None:

@@ -1,1 +1,1 @@
-"""Parsers for what people and models type: ids, times, Markdown and control words."""
+"""Parsers for what people and models type: ids, times, repeats, Markdown and control words."""

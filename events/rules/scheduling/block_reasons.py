@@ -37,7 +37,7 @@ def block_reason_of(scheduler: SchedulerState, task: Task, locks: TaskFileLocks,
         return BlockReason(reason)
     if task.issue and (reason := why_withheld(scheduler.board, scheduler.settings, task.issue)):
         return BlockReason(reason)
-    if (ready := ready_at(task)) > now:
+    if (ready := ready_at(task, scheduler.settings)) > now:
         resting = "cools down after a failure" if task.failures else "rests"
         return BlockReason(resting if ready == task.rest_until else "not yet due", ready)
     if lock := locks.against(task):

@@ -92,7 +92,11 @@ def _is_at_work(scheduler: SchedulerState, agent: str) -> bool:
 
 def next_change(scheduler: SchedulerState, now: datetime) -> datetime | None:
     """Return when time alone next makes a task ready, or ends a lease or a backend's parking."""
-    times = [task.lease_until or ready_at(task) for task in scheduler.board.tasks.values() if not task.parked]
+    times = [
+        task.lease_until or ready_at(task, scheduler.settings)
+        for task in scheduler.board.tasks.values()
+        if not task.parked
+    ]
     times += [parked.until for parked in scheduler.availability.parked.values()]
     return min((time for time in times if time > now), default=None)
 
@@ -143,7 +147,7 @@ def _first_of_each_kind(scheduler: SchedulerState, now: datetime) -> list[Task]:
     board = scheduler.board
     locks = TaskFileLocks(board, now)
     firsts: dict[object, Task] = {}
-    for task in ready_tasks(board, now):
+    for task in ready_tasks(board, scheduler.settings, now):
         spec = task.spec
         kind: object = (spec.list, spec.script, spec.role and spec.role.avoid, _admission_key(task))
         if task.issue or task.id in board.changes.open:

@@ -49,7 +49,9 @@ def _normalised(board: Board, spec: TaskSpec, now: datetime, zone: tzinfo, known
     """Check a spec, resolve the ids that it waits for, and give a repeating task its first due time."""
     after = tuple(dict.fromkeys(name if name in known else board.task_id(name) for name in spec.after))
     if spec.from_completion and (not spec.repeat or repeats.is_cron(spec.repeat)):
-        raise Refused("Only a named repeat, such as daily, can count from completion. Give one, or drop that option.")
+        raise Refused(
+            "Only an interval, such as daily or every 3 days, can count from completion. Give one, or drop that option."
+        )
     due = spec.due
     if spec.repeat and not due:
         due = repeats.next_time(spec.repeat, now, now, zone) if repeats.is_cron(spec.repeat) else now

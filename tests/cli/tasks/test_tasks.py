@@ -118,3 +118,14 @@ def test_a_parked_task_still_says_why_it_last_failed(board):
     assert "trouble   It made no progress.\n  last try  No printer." in board("task", "show", "T-1").stdout
     board("task", "release", "T-1")
     assert board.json("task", "show", "T-1")["last_failure"] is None
+
+
+def test_the_resolved_time_is_shown(board):
+    added = board("task", "add", "Triage", "--repeat", "every weekday at 9", "--due", "1 feb 2031")
+    assert (added.stdout, added.stderr.strip()) == (
+        "T-1\n",
+        "T-1 is due Mon 2031-02-03 09:00:00 EST. It repeats (0 9 * * mon-fri), next on Tue 2031-02-04 09:00:00 EST.",
+    )
+    updated = board("task", "update", "T-1", "--repeat", "none", "--due", "5.30pm on 2 feb 2031")
+    assert updated.stdout == "T-1 is due Sun 2031-02-02 17:30:00 EST.\n"
+    assert board("task", "defer", "T-1", "2031-03-01 noon").stdout == "T-1 rests until Sat 2031-03-01 12:00:00 EST.\n"

@@ -27,6 +27,7 @@ def plan_fleet(plan: ImportPlan) -> None:
         plan.want_setting(bot.take(float, "token_budget", "level_factors", tier), "budget", table, level)
     if minutes := bot.take(int, "heartbeat", "interval_minutes"):
         plan.want_setting(f"{minutes}m", "heartbeat", "interval")
+    plan.want_setting("60m", "heartbeat", "early_start")  # as AgentForge does, with no setting
     for name, key in _SETTINGS.items():
         plan.want_setting(variables.as_setting(name), *key)
     keys = ("AGENTFORGE_MCP_KEY", bot.take(str, "api", "token_env_var") or "AGENTFORGE_API_KEY")

@@ -226,3 +226,24 @@ def test_scripts_and_workflow_tasks_are_out_of_the_phones_reach(operator, phone,
         ("Steer", None, None, "open"),
     ]
     assert phone.titles("ada") == ["Step"]
+
+
+def test_a_task_with_only_a_start_waits_for_it(operator, phone):
+    item = phone.add("ada", "Renew the passport", "DTSTART:20900109T090000")
+    operator.sync()
+    assert (operator.show().due, operator.show().block_reason.until) == (NINE, NINE)
+    operator.update("T-1", due=None)
+    operator.sync()
+    assert "DTSTART" not in phone.read(item)
+
+
+@pytest.mark.parametrize(
+    ("repeat", "rule"), [("every 3 days", "FREQ=DAILY;INTERVAL=3"), ("every 15 minutes", "FREQ=MINUTELY;INTERVAL=15")]
+)
+def test_an_interval_goes_both_ways(operator, phone, repeat, rule):
+    operator.add("Water", repeat=repeat, due=NINE)
+    operator.sync()
+    assert phone.read(phone.items("ada")[0])["RRULE"] == rule
+    phone.add("ada", "Feed", "DUE:20900109T090000", f"RRULE:{rule}")
+    assert operator.sync() is None
+    assert [operator.show(task).repeat for task in operator.open()] == [repeat, repeat]

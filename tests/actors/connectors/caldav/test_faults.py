@@ -134,11 +134,11 @@ def test_an_edit_between_the_reading_and_the_write_is_not_overwritten(operator, 
 
 
 def test_a_bad_item_is_reported_until_it_is_fixed_and_stops_no_other(operator, phone):
-    odd = phone.add("ada", "Odd", "DUE:20900109T090000", "RRULE:FREQ=DAILY;INTERVAL=3")
+    odd = phone.add("ada", "Odd", "DUE:20900109T090000", "RRULE:FREQ=DAILY;COUNT=3")
     untitled = phone.add("ada", "")
     phone.add("ada", "Good", f"DESCRIPTION:Log in with {PASSWORD}")
     problem = operator.sync()
-    assert '"Odd" in ada is not synced. The board has no such repeat. Choose hourly' in problem
+    assert '"Odd" in ada is not synced. The board has no such repeat. Choose an interval' in problem
     assert "It has no title. Give it one." in problem
     assert (operator.open(), operator.show().notes) == ({"T-1": "Good"}, "Log in with [secret]")
     phone.edit(odd, "RRULE:FREQ=DAILY")

@@ -38,6 +38,7 @@ def test_variables_become_settings_and_secrets_and_none_is_logged_or_shown(fleet
     }
     assert caller.instance.env_file.stat().st_mode & 0o777 == 0o600
     assert caller.settings.http.public_url == "https://fleet.example"
+    assert str(caller.settings.heartbeat.early_start) == "1h"
     assert (
         "of .env: MAIL_PASS. Grant one with `fleetlog config set agents.NAME.env.MAIL_PASS '${MAIL_PASS}'`"
         in report.advice[-1]

@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 
 from fleetlog.events.control import FleetPaused, FleetResumed, FleetStarted
+from fleetlog.events.duration import Duration
 from fleetlog.events.rules.scheduling import usage_polls
-from fleetlog.events.settings import AgentSettings, BackendSettings, BudgetSettings
+from fleetlog.events.settings import AgentSettings, BackendSettings, BudgetSettings, TaskSchedulerSettings
 from fleetlog.events.tasks import TEAM_LIST
 from tests.support.given import HOUR, MINUTE, NOON
 from tests.support.scheduler_story import SchedulerStory, of_type
@@ -22,9 +23,20 @@ def test_tasks_go_by_star_priority_due_time_and_age():
     assert served == [tasks[index] for index in (6, 5, 4, 3, 1, 2, 0)]
 
 
-@pytest.mark.parametrize(("repeat", "early"), [(None, HOUR), ("daily", 15 * MINUTE), ("0 18 * * *", timedelta(0))])
-def test_a_dated_task_is_ready_a_little_early(repeat, early):
-    world = SchedulerStory()
+@pytest.mark.parametrize(
+    ("minutes", "repeat", "early"),
+    [
+        (0, None, timedelta(0)),
+        (0, "daily", timedelta(0)),
+        (60, None, HOUR),
+        (60, "daily", 15 * MINUTE),
+        (60, "every 8 minutes", 2 * MINUTE),
+        (60, "0 18 * * *", timedelta(0)),
+    ],
+)
+def test_a_dated_task_is_ready_at_its_time_unless_it_may_start_early(minutes, repeat, early):
+    settings = {"heartbeat": TaskSchedulerSettings(early_start=Duration(minutes=minutes))} if minutes else {}
+    world = SchedulerStory(**settings)
     task = world.add(due=NOON + 6 * HOUR, repeat=repeat)
     world.now = NOON + 6 * HOUR - early - MINUTE
     assert world.tick() == []
