@@ -28,6 +28,7 @@ class MessageReceived(AgentEvent, frozen=True, kw_only=True, tag="message.receiv
     hops: int = 0  # how many times agents have handed this work on
     workflow: str | None = None  # the workflow that answers it, in place of a run
     subagent: str | None = None  # the subagent whose result it is
+    steer: bool = False  # it joins a run that is open in its conversation, if that runner can take it
     # The sender's overrides for this one turn.
     model: str | None = None
     max_turns: int | None = None
@@ -42,6 +43,30 @@ class MessageReplied(AgentEvent, frozen=True, kw_only=True, tag="message.replied
     run: str
     conversation: str
     private: bool = False
+    along_with: int | None = None  # the message whose turn it had joined, and which has the same reply
+
+
+class MessageSeen(AgentEvent, frozen=True, kw_only=True, tag="message.seen"):
+    """The point at which a run took in a message that came during it. That message is closed with the run's own."""
+
+    message: int
+    run: str
+
+
+class MessageDeferred(AgentEvent, frozen=True, kw_only=True, tag="message.deferred"):
+    """A wait for a usage limit to reset. The message stays open."""
+
+    message: int
+    until: datetime
+
+
+class MessagePosted(AgentEvent, frozen=True, kw_only=True, tag="message.posted"):
+    """What an agent says in a conversation without being asked, such as a report or a reminder."""
+
+    text: Text
+    conversation: str
+    private: bool = False
+    task: str | None = None  # that it is about
 
 
 class MessageImported(AgentEvent, frozen=True, kw_only=True, tag="message.imported"):
@@ -67,6 +92,8 @@ class MessageFailed(AgentEvent, frozen=True, kw_only=True, tag="message.failed")
     reason: Text
     reply_to: int
     outcome: Outcome
+    partial: Text | None = None  # as much of an answer as there was
+    along_with: int | None = None  # the message whose turn it had joined
 
 
 class StopRequested(AgentEvent, frozen=True, kw_only=True, tag="agent.stop_requested"):

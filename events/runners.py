@@ -15,6 +15,7 @@ class RunnerTraits(Struct, frozen=True, kw_only=True):
     modes: tuple[str, ...] = ()  # the permission modes that it can be held to
     # The providers whose models a CLI can use for a slot such as `small`, and what it wants before a model's name.
     model_prefixes: dict[str, str] = field(default_factory=dict)
+    has_sessions: bool = False  # it resumes where its last run ended, and takes a message while it works
     uses_mcp: bool = True
     reports_tokens: bool = True
     reports_cost: bool = True
@@ -32,6 +33,7 @@ RUNNER_TRAITS = {
     "claude": RunnerTraits(
         package="@anthropic-ai/claude-code",
         modes=("plan", "bypass"),
+        has_sessions=True,
         model_prefixes={"anthropic": ""},
         reports_quota=True,
         home_folder=".claude",
@@ -40,6 +42,7 @@ RUNNER_TRAITS = {
     "codex": RunnerTraits(
         package="@openai/codex",
         modes=("plan", "bypass"),
+        has_sessions=True,
         model_prefixes={"openai": ""},
         reports_cost=False,
         reports_quota=True,
@@ -49,10 +52,11 @@ RUNNER_TRAITS = {
     "opencode": RunnerTraits(
         package="opencode-ai",
         modes=("plan",),
+        has_sessions=True,
         model_prefixes={"anthropic": "anthropic/", "openai": "openai/", "google": "google/"},
         home_folder=".config/opencode",
     ),
-    "api": RunnerTraits(calls_model=True, modes=("plan", "contained", "bypass")),
+    "api": RunnerTraits(calls_model=True, has_sessions=True, modes=("plan", "contained", "bypass")),
     "command": RunnerTraits(runs_command=True, uses_mcp=False, reports_tokens=False, reports_cost=False),
 }
 AGENT_CLIS = tuple(name for name, traits in RUNNER_TRAITS.items() if traits.package)

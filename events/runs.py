@@ -1,5 +1,6 @@
 """Run events. A run is one attempt by one runner: its start and end are in the agent's stream, its steps in its own."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -78,6 +79,15 @@ class RunStarted(AgentEvent, frozen=True, kw_only=True, tag="run.started"):
     task: str | None = None
     mode: Mode | None = None  # None where the runner's own rules hold
     guide: Text | None = None  # the project's instructions, which are in the prompt too
+    continues: str | None = None  # the last run of the session that it is to resume
+
+
+class SessionProgress(Struct, frozen=True, omit_defaults=True):
+    """What a run has added to a session."""
+
+    begins: bool = False  # the session is a new one
+    context_tokens: int = 0  # how much of the context window the session takes now
+    size: int = 0  # in bytes
 
 
 class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):
@@ -90,6 +100,9 @@ class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):
     reply: Text | None = None
     error: Text | None = None
     drained: bool = False  # interrupted by `down`, which uses up no retry
+    retry_at: datetime | None = None  # when a spent quota resets, if the backend said
+    partial: Text | None = None  # the last words of a run that gave no reply
+    session: SessionProgress | None = None
 
 
 class RunStepEvent(Event, frozen=True):
@@ -189,9 +202,12 @@ class WorktreeCheckedOut(RunStepEvent, frozen=True, kw_only=True, tag="run.check
 
 
 class RunBriefed(RunStepEvent, frozen=True, kw_only=True, tag="run.briefed"):
-    """The text that preparing the worktree put before the prompt, such as which tests fail already."""
+    """What was put before the prompt once the run had begun, such as the failing tests, or a recap.
 
-    text: Text
+    A run that had to give up its session has a second one, which takes the place of the first.
+    """
+
+    parts: tuple[Text, ...]
 
 
 class UsageReported(RunStepEvent, frozen=True, kw_only=True, tag="run.usage"):

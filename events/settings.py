@@ -161,11 +161,13 @@ class AgentSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class HistorySettings(SettingsSection, frozen=True, kw_only=True):
-    """The `[history]` table: how many earlier messages go into a prompt."""
+    """The `[history]` table: when a session is resumed, and how many earlier messages a recap has."""
 
     window: Duration = Duration(hours=4)
     max_messages: MessageCount = 20
     min_messages: MessageCount = 3
+    cold_after: Duration = Duration(hours=1)  # the longest that providers keep a prompt in their cache
+    large_tokens: Positive = 100_000
 
 
 class MemorySettings(SettingsSection, frozen=True, kw_only=True):

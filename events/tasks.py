@@ -168,6 +168,27 @@ class TaskReopened(TaskEvent, frozen=True, kw_only=True, tag="task.reopened"):
     """A reset that makes a task ready again, with its failures and spend counted from zero."""
 
 
+class TaskTold(TaskEvent, frozen=True, kw_only=True, tag="task.told"):
+    """A remark to a task. Its open run hears it at its next step, and each later run has it in its prompt."""
+
+    text: Text
+    answers: bool = False  # the task's open question
+
+
+class TaskHeard(TaskEvent, frozen=True, kw_only=True, tag="task.heard"):
+    """The point at which a run took in the remark at seq `told`."""
+
+    told: int
+    run: str
+
+
+class TaskAsked(TaskEvent, frozen=True, kw_only=True, tag="task.asked"):
+    """A question to the owner. Once its run has ended, the task waits for the answer, and holds no slot."""
+
+    agent: str
+    question: Text
+
+
 class TaskListCreated(Event, frozen=True, kw_only=True, tag="list.created"):
     """A new, empty task list."""
 

@@ -48,6 +48,7 @@ class TelegramPostQueued(OutboxEvent, frozen=True, kw_only=True, tag="telegram.q
     reply_to: int | None = None  # a message in the chat
     approval: str | None = None  # the request that its buttons answer
     about: int | None = None  # the seq of the event that it announces
+    task: str | None = None  # that a reply to it speaks to
 
 
 class TelegramPostPartBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sending"):

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from fleetlog.events.control import TextErased
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import EventLog
-from fleetlog.events.messages import MessageImported, MessageReceived, MessageReplied
+from fleetlog.events.messages import MessageImported, MessagePosted, MessageReceived, MessageReplied
 from fleetlog.projections.inverted_index import InvertedIndex
 from fleetlog.projections.terms import terms
 from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
@@ -27,20 +27,20 @@ IN_SCOPE = "private = $private and ($agent is null or agent = $agent)"
 COLUMNS = "seq, time, agent, role, conversation, text"
 
 
-Message = MessageReceived | MessageReplied | MessageImported
+Message = MessageReceived | MessageReplied | MessagePosted | MessageImported
 
 
 def role_of(message: Message) -> str:
     if isinstance(message, MessageImported):
         return message.role
-    return "assistant" if isinstance(message, MessageReplied) else "user"
+    return "assistant" if isinstance(message, MessageReplied | MessagePosted) else "user"
 
 
 def _update(db: ViewDatabase, log: EventLog, records: Sequence[Record]) -> None:
     rows, incoming = [], []
     size = 0
     for record in records:
-        if isinstance(event := record.event, Message):
+        if isinstance(event := record.event, Message) and not getattr(event, "along_with", None):
             if (body := log.bodies([event.text])[0]) is None:
                 continue
             found = terms(body.decode(errors="replace"))

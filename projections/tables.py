@@ -161,7 +161,7 @@ TABLES = {
     "events": SqlTable(_view_of_rows(_EVENTS, _event), EventFilter()),
     "messages": SqlTable(
         _view_of_rows(_MESSAGES, _message),
-        EventFilter(types=["message.received", "message.replied", "message.imported"]),
+        EventFilter(types=["message.received", "message.replied", "message.posted", "message.imported"]),
     ),
     "runs": SqlTable(RUNS, EventFilter(types=["run.started", "run.finished"])),
     "tool_calls": SqlTable(

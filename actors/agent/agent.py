@@ -14,6 +14,8 @@ from fleetlog.actors.agent.run import RunConclusion, RunExecutor
 from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.actors.agent.run_snapshots import record_changes
 from fleetlog.actors.agent.runners.protocol import Runner
+from fleetlog.actors.agent.sessions.mailbox import RunMailbox
+from fleetlog.actors.agent.sessions.reading import session_progress_of
 from fleetlog.actors.agent.sidecars.pool import SidecarPool
 from fleetlog.actors.agent.workdir import prepare_workdir
 from fleetlog.actors.host.processes import end_marked, find_marked
@@ -80,14 +82,15 @@ class Agent:
         fleet = self._scheduler.settings.fleet
         timeout = min([LONGEST_WAIT, *(self._watch(work) for work in inbox.work if work.run)])
         consumer.decide(lambda: turns.close_unwanted(inbox, self._settings))
-        waiting: list[Turn | Job] = [*turns.next_turns(inbox, consumer.control.held)]
+        waiting: list[Turn | Job] = [*turns.next_turns(inbox, consumer.now(), consumer.control.held)]
         waiting += [job for job in inbox.jobs.values() if not job.run]
         for work in waiting:
             consumer.handle(work.seq, partial(self._start, work), partial(self._give_up, work, "crash"))
         if since := consumer.stopping_since:
             return self._drain(since + fleet.drain - consumer.now(), timeout)
         if inbox.work:
-            return timeout
+            resets = (turn.deferred_until - consumer.now() for turn in inbox.turns.values() if turn.deferred_until)
+            return min([timeout, *(wait for wait in resets if wait > timedelta(0))])
         awake_for = max(self._woke_at, inbox.last_active or self._woke_at) + fleet.sleep_after - consumer.now()
         return awake_for if self._settings and awake_for > timedelta(0) else None
 
@@ -99,6 +102,7 @@ class Agent:
             return LONGEST_WAIT
         if family := scheduler.board.workflows.families.get(str(work.run)):
             run.delegated = family.delegated
+        run.mailbox.offer(self._planner.steers_for(work))
         if work.stopped or not self._settings:
             run.cancel("stopped", turns.STOPPED if work.stopped else "The agent was removed.")
         elif isinstance(work, Job):
@@ -124,7 +128,10 @@ class Agent:
         record_changes(self._instance, run, lambda step: self._consumer.append([step], work.started), has_died=has_died)
         usage = usage_so_far(self._consumer.log, run)
         error = Text.of("The agent's process ended during the run.")
-        finished = RunFinished(agent=self._name, run=run, outcome="interrupted", usage=usage, error=error)
+        session = session_progress_of(self._consumer.log, run)
+        finished = RunFinished(
+            agent=self._name, run=run, outcome="interrupted", usage=usage, error=error, session=session
+        )
         self._finish(work, RunConclusion(finished))
 
     def _drain(self, time_left: timedelta, timeout: timedelta) -> timedelta | None:
@@ -158,7 +165,9 @@ class Agent:
         plan = self._planner.plan(work, workdir, allowance, now)
         inputs = self._head_node.begin_run(self._name, consumer.request(self._planner.start_events(plan), work.seq))
         consumer.folds.apply_appended(inputs.records)
-        run = self._runs[plan.started.run] = RunExecutor(inputs.records[0].seq, plan, inputs, self._instance)
+        seq = inputs.records[0].seq
+        mailbox = RunMailbox(consumer, plan.started, seq, self._scheduler.board, self._inbox)
+        run = self._runs[plan.started.run] = RunExecutor(seq, plan, inputs, self._instance, mailbox)
         consumer.spawn(partial(self._perform, work, run))
 
     def _admit(self, work: Turn | Job, now: datetime) -> RunAllowance | list[Event]:
@@ -166,7 +175,7 @@ class Agent:
         scheduler, inbox = self._scheduler, self._inbox
         agent_settings = self._settings
         if isinstance(work, Turn):
-            if not agent_settings or not turns.may_start(inbox, scheduler.control, work):
+            if not agent_settings or not turns.may_start(inbox, scheduler.control, work, now):
                 return []
         elif work.seq not in inbox.jobs or work.run:
             return []
@@ -204,12 +213,12 @@ class Agent:
             now = self._consumer.now()
             task = work.assigned.task if isinstance(work, Job) else None
             # Settled first, so that a repeating task's next round does not begin with this round's cost.
-            spent = spending.settle(scheduler, finished, task, ended.backend, ended.retry_at, now)
+            spent = spending.settle(scheduler, finished, task, ended.backend, finished.retry_at, now)
             orphans = workflow_endings.handle_orphans(scheduler, finished)
             if isinstance(work, Turn):
                 content = ended.reply_content
                 posted = replies.deliver(work.message, content, scheduler.settings) if content else []
-                return [*spent, *turns.finish(self._inbox, finished, self._settings), *posted, *orphans]
+                return [*spent, *turns.finish(self._inbox, finished, scheduler.settings, now), *posted, *orphans]
             settled = jobs.settle(
                 scheduler,
                 work.assigned,
@@ -232,5 +241,5 @@ class Agent:
         if work.run or work not in self._inbox.work:
             return []
         if isinstance(work, Turn):
-            return turns.fail(work, outcome, Text.of(reason))
+            return turns.fail(self._inbox, work, outcome, Text.of(reason))
         return jobs.give_up(self._scheduler, work, Text.of(reason), self._consumer.now(), is_lasting=is_lasting)

@@ -9,7 +9,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import EventLog
 from fleetlog.events.rules.chat.replies import ReplyContent
 from fleetlog.events.rules.parsing.control_words import lines_of, mentions_in
-from fleetlog.events.rules.runs.prompt import attachment_path
+from fleetlog.events.rules.runs.wording import attachment_path
 from fleetlog.events.text import IMAGE_TYPES, MAX_ATTACHED_BYTES, Attachment, Text
 
 _SEND_FILE = re.compile(r" {0,3}(?:\*\*|`)*SEND_FILE(?:\*\*|`|:)*[ \t]+(?P<path>\S.*)")

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.attachments import images_among, write_attachments
 from fleetlog.actors.agent.environment.run_environment import RunEnvironmentBuilder
-from fleetlog.actors.agent.run_plan import WORDING
+from fleetlog.actors.agent.run_plan import WORDING, RunPlanner
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
+from fleetlog.actors.agent.sessions.touched_files import touched_files
 from fleetlog.actors.host.git import AS_FLEETLOG, enclosing_repository, git
 from fleetlog.actors.host.snapshots.store import SnapshotStore
 from fleetlog.actors.instance import secret_providers
@@ -32,6 +33,7 @@ from fleetlog.events.log.codec import texts_of, with_texts
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest, read_string, read_strings
 from fleetlog.events.rules.budget.caps import BudgetCapRefusal, allowance
+from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
 from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode
 from fleetlog.events.rules.runs.loop import as_loop_steps, through_last_result
@@ -48,6 +50,7 @@ from fleetlog.events.runs import (
     UsageReported,
     WorktreeCheckedOut,
 )
+from fleetlog.events.sessions import ModelPrompted
 from fleetlog.events.settings import AgentSettings, BackendSettings, RunnerName
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
@@ -116,7 +119,8 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
         elif isinstance(step, UsageReported) and (overspent := allowed.exceeded_by(step.usage)):
             cancel("capped", overspent)
 
-    briefing = [step.event.text for step in receipt.steps if isinstance(step.event, RunBriefed)]
+    briefings = [step.event.parts for step in receipt.steps if isinstance(step.event, RunBriefed)]
+    briefing = (*_recap_for(caller, receipt), *(briefings[-1] if briefings else ()))
     expanded = [step.text for step in steps_of_all_attempts(log, started.run) if isinstance(step, SlashCommandExpanded)]
     with _scratch_copy(caller, receipt) as (scratch, workdir):
         attachments = getattr(receipt.trigger.event, "attachments", ())
@@ -175,6 +179,19 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
     )
 
 
+def _recap_for(fleet: OpenInstance, receipt: RunReceipt) -> tuple[Text, ...]:
+    """Return what stands in for the session of a run that resumed one, since any runner can read a recap."""
+    started = receipt.started
+    if not started.continues:
+        return ()
+    folds = StateTracker(fleet.log, receipt.start.seq - 1)
+    inbox = folds.add(Inbox(started.agent))
+    planner = RunPlanner(fold_scheduler_state(folds), folds.add(PromptFilesState()), inbox)
+    work = inbox.turns.get(started.trigger) or inbox.jobs[started.trigger]
+    recap = planner.prompt(work, receipt.start.time, None, started.guide, None)[1]
+    return Text.of(touched_files(fleet.log, planner.earlier_runs(work))), *recap.parts
+
+
 def _backend(
     fleet: OpenInstance, receipt: RunReceipt, agent_settings: AgentSettings, options: RerunOptions
 ) -> BackendSettings:
@@ -205,7 +222,9 @@ def _steps_before(fleet: OpenInstance, receipt: RunReceipt, step: int | None) ->
     until_seq = entries[step - 1].seq or 0
     if step > 1 or not _resumes(receipt):  # a resumed run's first event is kept: it names the earlier attempt
         until_seq -= 1
-    recorded = steps_of_all_attempts(fleet.log, run, until_seq)
+    recorded = [
+        each for each in steps_of_all_attempts(fleet.log, run, until_seq) if not isinstance(each, ModelPrompted)
+    ]
     return with_texts(fleet.log, through_last_result(as_loop_steps(recorded)))
 
 

@@ -32,7 +32,7 @@ from fleetlog.events.workflows import WorkDeliveryAttempted
 
 # A prompt names the minute in which it was made, which can be the one before its append.
 _BEFORE_ITS_APPEND = timedelta(seconds=30)
-_DECIDED = ("task.", "linear.", "message.replied", "message.failed")
+_DECIDED = ("task.", "linear.", "message.replied", "message.failed", "message.deferred")
 # The fields by which two events are compared.
 _FIELDS = ("task", "agent", "claim", "link", "allowed", "tier", "kind", "target", "outcome", "stalled", "usd", "tokens")
 
@@ -82,7 +82,7 @@ def _recheck_start(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[Recheck
     task = scheduler.board.tasks.get(started.task or "")
     allowed = scheduler.allowance(started.agent, task, now)
     if isinstance(work, Turn):
-        may_start = turns.may_start(inbox, scheduler.control, work)
+        may_start = turns.may_start(inbox, scheduler.control, work, now)
     else:
         may_start = not jobs.turn_down(scheduler, work, now)
     if isinstance(allowed, BudgetCapRefusal) or not may_start:
@@ -113,7 +113,7 @@ def _recheck_start(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[Recheck
         return _compared(
             "prompt",
             _prompt_lines(fleet, started.prompt),
-            _prompt_lines(fleet, planner.prompt(work, time, branch, started.guide)[0]),
+            _prompt_lines(fleet, planner.prompt(work, time, branch, started.guide, planner.session(work, time))[0]),
         )
 
     exact = prompt_at(now)
@@ -139,7 +139,7 @@ def _recheck_end(fleet: OpenInstance, receipt: RunReceipt) -> RecheckedDecision:
     orphans = workflow_endings.handle_orphans(scheduler, finished)
     work = _work(inbox, receipt.started.trigger)
     if not isinstance(work, Job):
-        choices = [[*turns.finish(inbox, finished, scheduler.settings.agents.get(finished.agent)), *orphans]]
+        choices = [[*turns.finish(inbox, finished, scheduler.settings, now), *orphans]]
     else:
         task = scheduler.board.tasks.get(work.assigned.task)
         reply = read_string(fleet.log, finished.reply) if finished.reply else ""

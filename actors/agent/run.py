@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import datetime, tzinfo
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -19,6 +20,8 @@ from fleetlog.actors.agent.run_snapshots import recording_changes
 from fleetlog.actors.agent.run_workspace import RunWorkspace
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, Runner, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
+from fleetlog.actors.agent.sessions.mailbox import RunMailbox
+from fleetlog.actors.agent.sessions.resuming import SessionResumer
 from fleetlog.actors.agent.slash_commands import expand_slash_command
 from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
@@ -31,18 +34,21 @@ from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta, TextDeltaPosition
-from fleetlog.events.log.codec import with_texts
+from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.chat.replies import ReplyContent
+from fleetlog.events.rules.chat.sessions import progress_after
 from fleetlog.events.rules.fleet.models import backend_name
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
-from fleetlog.events.rules.scheduling.jobs import Setback, says_done
+from fleetlog.events.rules.scheduling.jobs import Setback, must_go_on, says_done
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import (
     ModelTextWritten,
     ReplyNoticeAdded,
-    RunBriefed,
     RunFinished,
+    RunStarted,
     RunStepEvent,
+    SessionProgress,
     SlashCommandExpanded,
     ToolCalled,
     Usage,
@@ -60,7 +66,6 @@ class RunConclusion(Struct, frozen=True):
 
     finished: RunFinished
     backend: str | None = None  # None where the outcome says nothing about a backend
-    retry_at: datetime | None = None
     signals: tuple[ResolvedControlWord, ...] = ()
     progressed: bool = False  # whether it made a commit in its worktree
     reply_content: ReplyContent | None = None
@@ -76,9 +81,13 @@ class RunExecutor(Struct):
     plan: RunPlan
     inputs: RunInputs
     instance: Instance
+    mailbox: RunMailbox
     cancel: CancelToken = field(default_factory=CancelToken)
     held: ExitStack = field(default_factory=ExitStack)  # the lock on its folder, until its end is recorded
     answered: Usage | None = None  # once its runner has returned
+    session: SessionProgress | None = None
+    last_words: list[str] = field(default_factory=list)  # the model's latest text, in the pieces that it came in
+    is_mid_text: bool = False
     # The agent keeps these two up to date.
     delegated: Usage = Usage()  # what its subagents have spent
     is_wanted: bool = True  # whether its task is still on the board
@@ -128,6 +137,8 @@ class RunExecutor(Struct):
             structlog.get_logger().exception("the runner failed")
             error = f"Fleetlog could not finish the run: {fault}"
             result = RunResult(outcome="crash", error=error, usage=self._usage(consumer))
+        if result.outcome != "ok" and self.is_mid_text and (half := self._partial()):
+            report(ModelTextWritten(run=started.run, text=half))
         of_worktree = workspace.clean_up(result, delivered, is_wanted=self.is_wanted, is_ready=not setback)
         ended = self._ended(result, workspace.tip, consumer.now(), zone)
         return replace(ended, delivered=delivered, setback=setback, of_worktree=of_worktree)
@@ -150,10 +161,16 @@ class RunExecutor(Struct):
                     position = TextDeltaPosition(position.series, position.number + 1)
                 else:
                     position = TextDeltaPosition(position.series + 1, 0)
-                block = step.block
+                if step.block != block or not self.is_mid_text:
+                    self.last_words = []
+                self.last_words.append(step.text)
+                block, self.is_mid_text = step.block, True
                 relay(step, position)
                 return
             consumer.append([step], self.seq)
+            self.session = progress_after(self.session, [step])
+            if isinstance(step, ModelTextWritten):
+                self.last_words, self.is_mid_text = [step.text.content], False
             if isinstance(step, UsageReported):
                 overspent = self.plan.allowance.exceeded_by(step.usage + self.delegated)
             elif isinstance(step, ModelTextWritten | ToolCalled):
@@ -164,12 +181,20 @@ class RunExecutor(Struct):
 
         return report
 
+    def _partial(self) -> Text | None:
+        """Return the model's latest text. A word that was cut off is dropped, since half of a secret is not masked."""
+        text = "".join(self.last_words)
+        if self.is_mid_text:
+            text = SecretMasker().mask_chunk(text)[0]
+            text = text if text[-1:].isspace() else "".join(text.rsplit(maxsplit=1)[:-1])
+        return Text.of(text.rstrip()) if text.strip() else None
+
     def _prepare(self, consumer: EventConsumer, environment: RunEnvironmentBuilder, workspace: RunWorkspace) -> None:
         if self.inputs.problem:
             raise Refused(self.inputs.problem)
-        started, message = self.plan.started, self.plan.message
-        if message and (workdir := Path(started.workdir)).is_dir():
-            write_attachments(consumer.log, workdir, started.trigger, message.attachments)
+        if (workdir := Path(self.plan.started.workdir)).is_dir():
+            for seq, attachments in self.plan.attachments:
+                write_attachments(consumer.log, workdir, seq, attachments)
         workspace.prepare(
             self.held, lambda: {name: environment.resolve(each) for name, each in self.inputs.env.items()}
         )
@@ -189,12 +214,14 @@ class RunExecutor(Struct):
             reply=Text.of(result.reply) if is_ok else None,
             error=Text.of(error) if error else None,
             drained=result.outcome == "interrupted",
+            retry_at=result.retry_at,
+            partial=self._partial() if result.outcome == "stopped" else None,
+            session=self.session,
         )
         is_posted = is_ok and plan.message and plan.message.origin
         return RunConclusion(
             finished,
             backend=None if plan.handed_in else backend_name(started.runner, started.model),
-            retry_at=result.retry_at,
             signals=signals_in(result.reply, started.task, plan.issue, now, zone),
             progressed=bool(plan.issue and tip and plan.workspace and plan.workspace.tip() != tip),
             reply_content=parse_reply(result.reply, Path(started.workdir)) if is_posted else None,
@@ -218,17 +245,20 @@ class RunExecutor(Struct):
             return RunResult(outcome="ok", reply=read_string(consumer.log, handed_in))
         if (step := self.plan.workflow_step) and step.role.kind == "ship":
             return step.ship(consumer.log, consumer.now().astimezone(zone).date())
-        if checks and (briefing := workspace.set_up(checks)):
-            [stored] = consumer.append([RunBriefed(run=request.run, text=Text.of(briefing))], self.seq)
-            assert isinstance(stored.event, RunBriefed)
-            request = replace(request, user=read_string(consumer.log, stored.event.text) + request.user)
+        briefing = workspace.set_up(checks) if checks else ""
+        stored = self.inputs.records[0].event
+        assert isinstance(stored, RunStarted)
+        append = partial(consumer.append, cause=self.seq)
+        resumer = SessionResumer(self.plan, stored.prompt, consumer.log, append, self.mailbox.hand_back)
         with (
             recording_changes(self.instance, request, *workspace.folders, workspace.fresh_at, report),
             workspace.guarding_refs(),
         ):
-            result = runner(self._with_command(request, consumer, report), report, self.cancel)
+            request = self._with_command(request, consumer, report)
+            result = resumer.run(request, briefing, lambda briefed: runner(briefed, report, self.cancel))
         self.answered = result.usage
-        return result
+        unsaid = [question for question in self.mailbox.questions if question not in result.reply]
+        return replace(result, reply="\n\n".join((result.reply, *unsaid)).lstrip()) if unsaid else result
 
     def _deliver(
         self, reply: str, consumer: EventConsumer, checks: ProjectChecks, zone: tzinfo
@@ -239,6 +269,9 @@ class RunExecutor(Struct):
         is_done = says_done(signals, expects_signal=plan.expects_signal)
         with consumer.lock:
             consumer.folds.catch_up()
+            task = consumer.folds.add(Board()).tasks.get(plan.started.task or "")
+            if task and not plan.handed_in and must_go_on(task, signals):
+                return None
         if plan.change_step and (is_done or plan.change_step.is_completed):
             return plan.change_step.deliver(reply, checks, lambda event: consumer.append([event], self.seq))
         if not (is_done and (step := plan.workflow_step)):
@@ -260,8 +293,12 @@ class RunExecutor(Struct):
         """
         request_text = self.plan.request_text
         assets = request.assets.catalogue
-        step = next((step for step in request.earlier if isinstance(step, SlashCommandExpanded)), None)
-        may_be_command = not step and (assets.commands or assets.skills)
+        attempts = steps_of_all_attempts(consumer.log, self.plan.resumes) if self.plan.resumes else []
+        expanded = [step for step in attempts if isinstance(step, SlashCommandExpanded)]
+        if expanded:
+            return replace(request, user=request.user + read_string(consumer.log, expanded[0].text))
+        step = None
+        may_be_command = assets.commands or assets.skills
         typed = read_string(consumer.log, request_text) if may_be_command and request_text else None
         if typed is not None and (found := expand_slash_command(typed, request, self.cancel)):
             name, body = found
@@ -314,6 +351,7 @@ class RunExecutor(Struct):
             endpoint=self.inputs.endpoint,
             window=plan.window,
             images=images_among(Path(started.workdir), started.trigger, message.attachments if message else ()),
-            earlier=with_texts(consumer.log, steps_of_all_attempts(consumer.log, plan.resumes)) if plan.resumes else (),
+            mailbox=self.mailbox,
+            thread=f"{started.agent} {plan.thread}",
             approver=ApprovalGate(consumer, started.agent, started.run, self.seq, place, self.instance.root),
         )

@@ -1,6 +1,7 @@
 """Plans a run from a message or a job: its backend, its permission mode and its prompt."""
 
 import tomllib
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -19,28 +20,34 @@ from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules.budget.caps import RunAllowance
 from fleetlog.events.rules.chat import turns
-from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
+from fleetlog.events.rules.chat.inbox import HistoryMessage, Inbox, Job, Turn
 from fleetlog.events.rules.chat.routing import teammates
+from fleetlog.events.rules.chat.sessions import RunnerSession, task_thread
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode, stricter_mode
 from fleetlog.events.rules.runs.prompt import (
-    PromptTemplates,
+    BYTES_PER_TOKEN,
     guide_and_mode_rules,
     issue_prompt,
-    message_prompt,
-    recent_history,
+    message_request,
+    remark_parts,
+    steer_parts,
     system_prompt,
     task_prompt,
 )
+from fleetlog.events.rules.runs.recap import PASTE_FILE, ConversationRecap, own_day, recap, recent_history
+from fleetlog.events.rules.runs.wording import PromptTemplates, size_of
 from fleetlog.events.rules.scheduling import spending
 from fleetlog.events.rules.scheduling.jobs import settings_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
+from fleetlog.events.rules.tasks import remarks
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.runs import Prompt, RunResumed, RunStarted, run_id
 from fleetlog.events.settings import AgentSettings, BackendSettings, Mode, RunnerName
-from fleetlog.events.text import Text
+from fleetlog.events.text import Attachment, Text
 
 WORDING = msgspec.convert(tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8")), PromptTemplates)
+_LONGEST_PLAIN_MESSAGE_BYTES = 2000  # is never left to a file, however little room the system prompt leaves
 
 
 class Workdir(Struct, frozen=True, kw_only=True):
@@ -61,6 +68,14 @@ class Workdir(Struct, frozen=True, kw_only=True):
         return self.workspace.branch if self.workspace and self.workspace.repository else None
 
 
+class PendingSteer(Struct, frozen=True):
+    """A message, or a remark to a task, as an open run is to be given it."""
+
+    seq: int
+    parts: Sequence[Text]
+    attachments: tuple[Attachment, ...] = ()
+
+
 class RunPlan(Struct, frozen=True, kw_only=True):
     """All that was decided about a run before it starts."""
 
@@ -69,7 +84,12 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     settings: AgentSettings
     allowance: RunAllowance
     window: int
-    resumes: str | None = None  # the run whose steps it goes on from
+    thread: str  # the conversation or the task that its session belongs to
+    session: RunnerSession | None = None  # that it is to resume
+    resumes: str | None = None  # the attempt at the same work that was cut off, if the session ends with it
+    recap: ConversationRecap = ConversationRecap()  # for the case that the session cannot be resumed after all
+    earlier_runs: tuple[str, ...] = ()  # whose files a recap names
+    attachments: tuple[tuple[int, tuple[Attachment, ...]], ...] = ()  # each set with its message's seq
     # The message or the task's title, which may be a slash command. None for an issue, whose title is untrusted.
     request_text: Text | None = None
     message: MessageReceived | None = None
@@ -106,7 +126,11 @@ class RunPlanner(Struct, frozen=True):
         runner = RUNNERS[backend.runner]
         if mode == "plan" and mode not in runner.traits.modes:
             raise Refused(f"A {runner.name} agent cannot be held to plan mode. Turn that off, with /plan off.")
-        prompt, trimmed = self.prompt(work, now, workdir.branch, workdir.instructions)
+        session = self.session(work, now)
+        prompt, recalled = self.prompt(work, now, workdir.branch, workdir.instructions, session)
+        whole = (
+            self.prompt(work, now, workdir.branch, workdir.instructions, None)[1] if session else ConversationRecap()
+        )
         started = RunStarted(
             agent=self.inbox.agent,
             run=run_id(work.seq, work.attempts + 1 if isinstance(work, Turn) else 1),
@@ -117,11 +141,13 @@ class RunPlanner(Struct, frozen=True):
             workdir=str(workdir.path),
             commit=workdir.commit,
             prompt=prompt,
-            trimmed=trimmed,
+            trimmed=recalled.trimmed,
             task=task.id if task else None,
             mode=mode,
             guide=workdir.instructions,
+            continues=session.runs[-1] if session else None,
         )
+        cut_off = self._run_to_resume(work)
         request_text: Text | None = None
         if isinstance(work, Turn):
             request_text = work.message.text
@@ -133,7 +159,12 @@ class RunPlanner(Struct, frozen=True):
             settings=agent_settings,
             allowance=allowed,
             window=context_window(self.scheduler.settings, agent_settings, backend),
-            resumes=self._run_to_resume(work) if runner.can_resume else None,
+            thread=self._thread(work),
+            session=session,
+            resumes=cut_off if runner.can_resume and cut_off == started.continues else None,
+            recap=whole,
+            earlier_runs=self.earlier_runs(work),
+            attachments=self._attachments(work, (*recalled.pastes, *whole.pastes)),
             issue=task.issue.details.identifier if task and task.issue else None,
             workspace=workdir.workspace,
             project=workdir.project,
@@ -148,9 +179,55 @@ class RunPlanner(Struct, frozen=True):
         )
 
     def start_events(self, plan: RunPlan) -> list[Event]:
-        """Return the events of a run's start: itself, its reservation against the caps, and what it resumes."""
-        resumed = [RunResumed(run=plan.started.run, earlier=plan.resumes)] if plan.resumes else []
-        return [plan.started, *spending.reserve(self.scheduler, plan.started, plan.allowance), *resumed]
+        """Return the events of a run's start: itself, its reservation, what it resumes, and what it has heard."""
+        started = plan.started
+        resumed = [RunResumed(run=started.run, earlier=plan.resumes)] if plan.resumes else []
+        task = self.scheduler.board.tasks.get(started.task or "")
+        heard = remarks.hear_all(task, started.run) if task and not plan.handed_in else []
+        return [started, *spending.reserve(self.scheduler, started, plan.allowance), *resumed, *heard]
+
+    def steers_for(self, work: Turn | Job) -> list[PendingSteer]:
+        """Return what has been said since an open run began, and that it has not taken in."""
+        if isinstance(work, Job):
+            task = self.scheduler.board.tasks.get(work.assigned.task)
+            return [PendingSteer(each.seq, remark_parts(WORDING, each)) for each in (task.unheard if task else ())]
+        zone = ZoneInfo(self.scheduler.settings.timezone)
+        waiting = (turn for turn in self.inbox.turns.values() if turn.seq not in self.scheduler.control.held)
+        steers = (turn for turn in waiting if turns.run_to_join(self.inbox, turn) is work)
+        return [PendingSteer(turn.seq, steer_parts(WORDING, turn, zone), turn.message.attachments) for turn in steers]
+
+    def _thread(self, work: Turn | Job) -> str:
+        return work.message.conversation if isinstance(work, Turn) else task_thread(work.assigned.task)
+
+    def session(self, work: Turn | Job, now: datetime) -> RunnerSession | None:
+        """Return the session that a run is to resume. Each time of a repeating task has its own."""
+        session = self.inbox.sessions.of(self._thread(work), self.backend(work).runner)
+        if not session or not session.is_worth_resuming(self.scheduler.settings.history, now):
+            return None
+        if isinstance(work, Turn):
+            return None if self.inbox.is_before_clearing(work) else session
+        task = self.scheduler.board.tasks[work.assigned.task]
+        return session if task.is_sent_back or session.started > task.round_began else None
+
+    def earlier_runs(self, work: Turn | Job) -> tuple[str, ...]:
+        if isinstance(work, Turn):
+            turns_before = [(each.seq, each.attempts) for each in self._recent(work) if each.attempts]
+            attempts = (*turns_before, (work.seq, work.attempts))
+            return tuple(run_id(seq, number + 1) for seq, count in attempts for number in range(count))
+        task = self.scheduler.board.tasks[work.assigned.task]
+        runs = self.inbox.sessions.task_runs.get(task_thread(task.id), ())
+        return tuple(run for seq, run in runs if task.is_sent_back or seq > task.round_began)
+
+    def _attachments(
+        self, work: Turn | Job, pastes: Sequence[tuple[int, Text]]
+    ) -> tuple[tuple[int, tuple[Attachment, ...]], ...]:
+        messages = (work, *self.inbox.joined_to(work)) if isinstance(work, Turn) else ()
+        pasted = ((seq, (Attachment(PASTE_FILE, text),)) for seq, text in dict(pastes).items())
+        return (*((each.seq, each.message.attachments) for each in messages), *pasted)
+
+    def _recent(self, turn: Turn) -> Sequence[HistoryMessage]:
+        history = self.inbox.history.get(turn.message.conversation, [])
+        return recent_history(history, self.scheduler.settings.history, turn.time)
 
     def backend(self, work: Turn | Job) -> BackendSettings:
         settings = self.scheduler.settings
@@ -171,28 +248,47 @@ class RunPlanner(Struct, frozen=True):
             runner, stricter_mode(agent_settings.permissions, workflow.begun.mode if workflow else None)
         )
 
-    def prompt(self, work: Turn | Job, now: datetime, branch: str | None, guide: Text | None) -> tuple[Prompt, int]:
-        """Return the run's prompt, and how many messages of the history did not fit."""
-        agent = self.inbox.agent
-        settings = self.scheduler.settings
+    def prompt(
+        self, work: Turn | Job, now: datetime, branch: str | None, guide: Text | None, session: RunnerSession | None
+    ) -> tuple[Prompt, ConversationRecap]:
+        """Return the run's prompt, and the part of it that recalls what its session, if it has one, does not know."""
         task = self.task_of(work)
-        agent_settings = self.settings_for(work)
-        system = (*system_prompt(WORDING, agent, self.files), *guide_and_mode_rules(WORDING, guide, self.mode(work)))
-        backend = self.backend(work)
-        zone = ZoneInfo(settings.timezone)
+        system = system_prompt(WORDING, self.inbox.agent, self.files)
+        system += tuple(guide_and_mode_rules(WORDING, guide, self.mode(work)))
+        zone = ZoneInfo(self.scheduler.settings.timezone)
         if isinstance(work, Turn):
-            history = recent_history(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
-            team = teammates(settings, agent, work.message.conversation)
-            prompt_tokens = int(
-                context_window(settings, agent_settings, backend) * RUNNERS[backend.runner].prompt_share
-            )
-            return message_prompt(WORDING, system, history, work, zone, prompt_tokens, team)
+            return self._message_prompt(work, system, now, zone, session)
         assert task
         if task.spec.script:
-            return Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ()), 0
-        if task.issue:
-            return issue_prompt(WORDING, system, task, task.issue, branch), 0
-        return task_prompt(WORDING, system, self.scheduler.board, task, now, zone, branch), 0
+            prompt = Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ())
+        elif task.issue:
+            prompt = issue_prompt(WORDING, system, task, task.issue, branch)
+        else:
+            prompt = task_prompt(WORDING, system, self.scheduler.board, task, now, zone, branch)
+        return prompt, ConversationRecap()
+
+    def _message_prompt(
+        self, turn: Turn, system: tuple[Text, ...], now: datetime, zone: ZoneInfo, session: RunnerSession | None
+    ) -> tuple[Prompt, ConversationRecap]:
+        agent, settings, backend = self.inbox.agent, self.scheduler.settings, self.backend(turn)
+        tokens = context_window(settings, self.settings_for(turn), backend) * RUNNERS[backend.runner].prompt_share
+        room = int(tokens) * BYTES_PER_TOKEN - size_of(system)
+        is_paste = turn.message.text.size > max(room, _LONGEST_PLAIN_MESSAGE_BYTES)
+        team = teammates(settings, agent, turn.message.conversation)
+        request = message_request(WORDING, turn, self.inbox.joined_to(turn), zone, team, is_paste=is_paste)
+        room -= size_of(request)
+        day = own_day(WORDING, self.scheduler.board, agent, session.started if session else 0, now, zone)
+        day = day if size_of(day) < room // 2 else []
+        history = self.inbox.history.get(turn.message.conversation, [])
+        if session:
+            missed = [each for each in history if each.added > session.started and each.run != session.runs[-1]]
+            shown, heading = missed[max(len(missed) - settings.history.max_messages, 0) :], WORDING.missed
+        else:
+            missed, shown, heading = history, list(self._recent(turn)), WORDING.history
+        recalled = recap(WORDING, heading, shown, room - size_of(day), has_older=len(shown) < len(missed))
+        pastes = (*recalled.pastes, *([(turn.seq, turn.message.text)] if is_paste else []))
+        recalled = ConversationRecap((*day, *recalled.parts), recalled.trimmed, pastes)
+        return Prompt(system=system, user=(*recalled.parts, *request)), recalled
 
     def _run_to_resume(self, work: Turn | Job) -> str | None:
         """Return the earlier attempt whose steps this run can go on from, if there is one."""

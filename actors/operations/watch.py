@@ -14,7 +14,15 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream, run_stream
 from fleetlog.events.live import LogGrowthNotice, Signal, TextDelta
 from fleetlog.events.log.protocol import EventFilter, EventLog, read_string, record_at
-from fleetlog.events.messages import MessageFailed, MessageProgressNoted, MessageReceived, MessageReplied
+from fleetlog.events.messages import (
+    MessageDeferred,
+    MessageFailed,
+    MessageProgressNoted,
+    MessageReceived,
+    MessageReplied,
+    MessageSeen,
+)
+from fleetlog.events.rules.chat.turns import describe_deferral
 from fleetlog.events.runs import RunFinished, RunStarted
 
 _POLL_S = 0.25
@@ -66,9 +74,11 @@ class EventLogWatcher:
                         yield record
                         if isinstance(event := record.event, MessageReplied | MessageFailed):
                             return
+                        if isinstance(event, MessageDeferred):
+                            raise Refused(describe_deferral(event, self._caller.settings))
                         if isinstance(event, ApprovalRequested):
                             names.append(event.approval)
-                        if isinstance(event, RunStarted):
+                        if isinstance(event, RunStarted | MessageSeen):
                             # Its steps are in a stream that this page did not select.
                             names.append(event.run)
                             streams.append(run_stream(event.run))
@@ -124,6 +134,8 @@ def belongs_to_turn(record: Record, seq: int, names: list[str]) -> bool:
     match record.event:
         case RunStarted(trigger=trigger) | MessageReplied(reply_to=trigger) | MessageFailed(reply_to=trigger):
             return trigger == seq
+        case MessageSeen(message=message) | MessageDeferred(message=message):
+            return message == seq
         case (
             RunFinished(run=name)
             | ApprovalRequested(run=str(name))

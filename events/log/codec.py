@@ -21,6 +21,7 @@ from fleetlog.events import (  # noqa: F401
     oauth,
     pushes,
     runs,
+    sessions,
     settings,
     sidecars,
     tasks,

@@ -132,9 +132,14 @@ class SecretMasker:
 
 
 def encoded_forms(secret: str) -> set[str]:
-    """Return the forms in which a secret can appear: as it is, URL-encoded and JSON-escaped."""
-    in_json = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
-    return {secret, quote(_encode(secret), safe=""), quote(_encode(secret)), *in_json}
+    """Return the forms in which a secret can appear: as it is, URL-encoded, and JSON-escaped once or twice.
+
+    A CLI's session holds a tool's arguments as JSON inside JSON.
+    """
+    forms = {secret}
+    for _ in range(2):
+        forms |= {json.dumps(form, ensure_ascii=only_ascii)[1:-1] for form in forms for only_ascii in (True, False)}
+    return {quote(_encode(secret), safe=""), quote(_encode(secret)), *forms}
 
 
 def _pattern_of(secret: str) -> str:

@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
@@ -15,6 +14,7 @@ from fleetlog.actors.agent.environment.home import SandboxHome
 from fleetlog.actors.agent.environment.network import NetworkPolicy, address_of
 from fleetlog.actors.agent.environment.sandbox_builder import SandboxBuilder
 from fleetlog.actors.agent.runners.assets import RunAssets, unenforced_limits
+from fleetlog.actors.agent.runners.program import scratch_folder
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.agent.sidecars.launching import SidecarLaunchContext
@@ -81,7 +81,7 @@ class RunEnvironmentBuilder:
             contains_commands = self.runner.sandboxes_commands and request.mode != "bypass"
             has_sandbox = agent_settings.sandbox != "none" or (contains_commands and bubblewrap())
             if has_sandbox or sidecars or found.skills:
-                folder = Path(stack.enter_context(TemporaryDirectory(dir=request.scratch, ignore_cleanup_errors=True)))
+                folder = stack.enter_context(scratch_folder(request))
                 (given := folder / "given").mkdir()
                 if self.runner.needs_plain_skills:
                     assets = assets.with_plain_skills(given / "plain")

@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.rules.runs.loop import AgentLoopState, ToolCallRound
 from fleetlog.events.rules.runs.prompt import BYTES_PER_TOKEN
 from fleetlog.events.runs import ModelAnswered, ModelResponsePart
+from fleetlog.events.sessions import ModelPrompted
 from fleetlog.events.text import Text
 
 # What tools showed the model, by call. The log only names them, so a resumed run has to read one again.
@@ -25,15 +26,25 @@ _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
 
 def messages(request: RunRequest, state: AgentLoopState, pictures: Pictures) -> list[ai.ModelMessage]:
-    """Build the messages of the next model request: the prompt, and each answer with its tools' results."""
+    """Build the messages of the next model request: each prompt, and each answer with its tools' results."""
+    found: list[ai.ModelMessage] = []
+    said: list[ai.ModelRequestPart] = [ai.SystemPromptPart(request.system)]
     summary = WORDING["summary"] + state.summary.content if state.summary else ""
-    user_prompt = ai.UserPromptPart([*map(_attached, request.images), request.user + summary])
-    found: list[ai.ModelMessage] = [ai.ModelRequest([ai.SystemPromptPart(request.system), user_prompt])]
     for exchange in state.exchanges:
         parts = [_restored(part) for part in exchange.answer.parts]
         provider = next((part.provider_name for part in parts if part.provider_name), None)
-        found += [ai.ModelResponse(parts, provider_name=provider), ai.ModelRequest([*_results(exchange, pictures)])]
-    return found
+        found += [
+            ai.ModelRequest([*said, *_prompts(exchange.prompts, summary)]),
+            ai.ModelResponse(parts, provider_name=provider),
+        ]
+        said, summary = [*_results(exchange, pictures)], ""
+    return [*found, ai.ModelRequest([*said, *_prompts(state.prompts, summary)])]
+
+
+def _prompts(prompts: Sequence[ModelPrompted], summary: str) -> list[ai.UserPromptPart]:
+    images = (_attached(Path(image)) for prompt in prompts for image in prompt.images)
+    text = "\n\n".join(prompt.text.content for prompt in prompts) + summary
+    return [ai.UserPromptPart([*images, text])] if prompts else []
 
 
 def _attached(file: Path) -> ai.UserContent:
@@ -45,7 +56,9 @@ def _attached(file: Path) -> ai.UserContent:
 
 def _results(exchange: ToolCallRound, pictures: Pictures) -> Iterator[ai.ToolReturnPart]:
     for call in exchange.calls:
-        result = exchange.results[call.call]
+        if not (result := exchange.results.get(call.call)):  # its turn was stopped
+            yield ai.ToolReturnPart(call.name, WORDING["cut_off"], call.call, outcome="failed")
+            continue
         shown = pictures.get(call.call)
         content = [result.output.content, *shown] if shown else result.output.content
         yield ai.ToolReturnPart(call.name, content, call.call, outcome="failed" if result.is_error else "success")
@@ -90,6 +103,7 @@ def summary_request(request: RunRequest, state: AgentLoopState, window: int) -> 
     """
     steps = [state.summary.content] if state.summary else []
     for exchange in state.exchanges:
+        steps += [f"Request: {prompt.text.content}" for prompt in exchange.prompts if prompt not in state.request]
         steps += [
             f"{part.name} {part.text.content}".strip() for part in exchange.answer.parts if part.kind != "thinking"
         ]

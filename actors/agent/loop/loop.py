@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from uuid import uuid4
 
 from msgspec.structs import replace
-from pydantic_ai.exceptions import AgentRunError, ModelContextWindowExceededError, UserError
+from pydantic_ai.exceptions import AgentRunError, ModelContextWindowExceededError, ModelHTTPError, UserError
 from pydantic_ai.messages import ModelResponse
 
 from fleetlog.actors.agent.loop import dialogue
@@ -19,7 +19,14 @@ from fleetlog.actors.agent.loop.tool import ToolOutput
 from fleetlog.actors.agent.loop.toolbox import Toolbox, open_toolbox
 from fleetlog.actors.agent.runners.assets import model_for
 from fleetlog.actors.agent.runners.program import missing_workdir, timeout_message
-from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.agent.runners.protocol import (
+    CancelToken,
+    NoMailbox,
+    Report,
+    RunRequest,
+    RunResult,
+    SessionUnusableError,
+)
 from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.live import TextDelta
@@ -37,6 +44,7 @@ from fleetlog.events.runs import (
     ToolReturned,
     UsageReported,
 )
+from fleetlog.events.sessions import ModelPrompted, RunSteered
 from fleetlog.events.text import Text
 
 DEFAULT_MAX_TURNS = 100
@@ -61,10 +69,19 @@ class AgentLoop:
         self._client = ModelClient(request.endpoint, request.silence, request.window)
         self._pictures: dialogue.Pictures = {}
         self._blocks = 0
+        self._has_replied = False
         self._toolbox = Toolbox()
+        self._is_prompted = bool(request.earlier) and not isinstance(request.earlier[0], ModelPrompted)
+        if self._is_prompted:  # a fork, whose steps follow the prompt
+            self._state.apply(self._prompt())
         for step in request.earlier:
             self._state.apply(step)
         self._resumed_calls = [call for exchange in self._state.exchanges[-1:] for call in exchange.calls]
+
+    def _prompt(self) -> ModelPrompted:
+        request = self._request
+        images = tuple(map(str, request.images))
+        return ModelPrompted(run=request.run, text=Text.of(request.user), images=images, begins=not request.earlier)
 
     async def run(self) -> RunResult:
         """Converse until the model replies, or the run fails, times out or is cancelled."""
@@ -74,7 +91,7 @@ class AgentLoop:
             await asyncio.wait([work], timeout=_TICK_S)
             if time.monotonic() > deadline:
                 self._cancel("timeout", timeout_message(self._request))
-        if not work.done() and self._state.reply() is None:
+        if not work.done() and not self._has_replied:
             work.cancel()
         try:
             reply = await work
@@ -106,6 +123,9 @@ class AgentLoop:
                 return await self._converse(self._toolbox)
             except (AgentRunError, UserError) as error:
                 failure: Exception = classify_error(error, self._endpoint, self._client.window)
+                is_first_request = self._request.earlier and not (self._is_prompted or self._client.usage.tokens)
+                if is_first_request and isinstance(error, ModelHTTPError) and error.status_code in (400, 413):
+                    failure = SessionUnusableError(f"the provider refused it (HTTP {error.status_code})")
             except Exception as error:  # noqa: BLE001
                 failure = error
         raise failure
@@ -113,17 +133,37 @@ class AgentLoop:
     async def _converse(self, toolbox: Toolbox) -> str:
         state = self._state
         max_turns = self._request.max_turns or DEFAULT_MAX_TURNS
-        while (reply := state.reply()) is None:
-            self._raise_if_cancelled()
-            if pending := state.next_call():
+        replies: list[Text] = []
+        if not self._is_prompted:
+            while self._request.is_retry and (pending := state.next_call()):
                 await self._call(toolbox, *pending)
-            elif state.turns >= max_turns:
+            if not (self._request.is_retry and state.reply() is not None):
+                self._record(self._prompt())
+        while True:
+            if pending := state.next_call():
+                self._raise_if_cancelled()
+                await self._call(toolbox, *pending)
+                continue
+            reply = state.reply()
+            replies += reply or ()
+            is_stopping = self._cancel.reason or state.turns >= max_turns
+            if (is_stopping or not self._take_steers()) and reply is not None:
+                self._has_replied = True
+                return "\n\n".join(text.content for text in replies).strip() or dialogue.WORDING["no_words"]
+            self._raise_if_cancelled()
+            if state.turns >= max_turns:
                 raise ModelLoopError(
                     "capped", f"It asked the model {max_turns} times, its limit. Raise `max_turns` to allow more."
                 )
-            else:
-                await self._ask(toolbox)
-        return "\n\n".join(text.content for text in reply).strip() or dialogue.WORDING["no_words"]
+            await self._ask(toolbox)
+
+    def _take_steers(self) -> bool:
+        """Add what people have said to the next request, and return whether there was anything."""
+        steers = self._request.mailbox.take()
+        for steer in steers:
+            self._request.mailbox.confirm(steer.seq)
+            self._state.apply(RunSteered(run=self._request.run, parts=(Text.of(steer.text),)))
+        return bool(steers)
 
     async def _delegate(self, subagent: SubagentDefinition, prompt: str) -> ToolOutput:
         """Run a subagent in a loop of its own, with fewer tools.
@@ -146,7 +186,16 @@ class AgentLoop:
                 self._client.usage = step.usage
                 self._report(step)
 
-        request = replace(self._request, system=subagent.body, user=prompt, images=(), earlier=(), endpoint=endpoint)
+        request = replace(
+            self._request,
+            system=subagent.body,
+            user=prompt,
+            images=(),
+            earlier=(),
+            is_retry=False,
+            endpoint=endpoint,
+            mailbox=NoMailbox(),
+        )
         inner = AgentLoop(request, report, self._cancel)
         inner._client.usage = self._client.usage
         try:
@@ -177,7 +226,7 @@ class AgentLoop:
 
     async def _ask(self, toolbox: Toolbox) -> None:
         """Ask the model for its next answer, and record it. Steps that no longer fit are summarised first."""
-        prompt_bytes = len((self._request.system + self._request.user).encode()) + toolbox.size
+        prompt_bytes = len(self._request.system.encode()) + toolbox.size
         if self._state.needs_compaction(prompt_bytes, self._client.window):
             await self._compact(prompt_bytes)
         try:

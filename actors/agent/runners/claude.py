@@ -5,14 +5,15 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import allowed_tools, model_for
 from fleetlog.actors.agent.runners.claude_home import state_files, without_key_helpers
 from fleetlog.actors.agent.runners.claude_login import LOGIN_FILE, RENEWER
 from fleetlog.actors.agent.runners.claude_output import ClaudeOutputParser
+from fleetlog.actors.agent.runners.program import scratch_folder
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.spec import ANTHROPIC_HOSTS, CliSettingsSources, CommandLine, RunnerSpec
 from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles, under
@@ -25,7 +26,7 @@ from fleetlog.actors.instance.mcp_servers import McpServerConfig
 _TOOLS = "Bash,Read,Edit,Write,Glob,Grep,NotebookEdit,WebFetch,WebSearch,Agent,Task,TodoWrite,Skill"
 _READING_TOOLS = "Read,Glob,Grep,WebFetch,WebSearch"
 # These need a person at its terminal, or promise something for after the run.
-_WITHHELD_TOOLS = "AskUserQuestion,EnterPlanMode,ExitPlanMode,ScheduleWakeup,RemoteTrigger,PushNotification"
+_WITHHELD_TOOLS = "EnterPlanMode,ExitPlanMode,ScheduleWakeup,RemoteTrigger,PushNotification"
 # By the name that a subagent's file has for each.
 _TOOL_NAMES = {
     "bash": ("Bash",),
@@ -49,17 +50,23 @@ _RUN_VARIABLES = {
 
 
 def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
-    with TemporaryDirectory(dir=request.scratch) as folder:
-        argv, env = _command_line(request, Path(folder))
+    with scratch_folder(request) as folder:
+        argv, env = _command_line(request, folder)
         tools = ",".join((_TOOLS, *(f"mcp__{server.name}" for server in request.servers)))
         argv += ["-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"]
-        argv += ["--include-partial-messages", "--no-session-persistence"]
+        argv += ["--include-partial-messages"]
         argv += ["--permission-mode=manual", "--permission-prompt-tool=stdio"]
         argv += [f"--allowedTools={tools}", f"--disallowedTools={_WITHHELD_TOOLS}"]
         options = {"max-turns": request.max_turns, "max-budget-usd": request.max_usd}
         argv += [f"--{name}={value}" for name, value in options.items() if value]
         claude = ClaudeOutputParser(request, report, cancel)
-        with claude.input:
+        claude.session.must_fit_the_cli(cancel)
+        if request.session:
+            argv.append(f"--resume={Path(request.session.name).stem}")
+        else:
+            argv.append(f"--session-id={(session := uuid4())}")
+            claude.file.pattern = f"projects/*/{session}.jsonl"
+        with claude.file.in_place(), claude.input:
             claude.input.say(request.user)
             return claude.follow(argv, claude.input.stdin, env | _RUN_VARIABLES)
 
@@ -160,4 +167,5 @@ SPEC = RunnerSpec(
     ),
     can_deny_tool=_can_deny,
     needs_plain_skills=True,
+    keeps_system_prompt=True,
 )

@@ -1,13 +1,16 @@
 """What the lines that Claude Code prints mean."""
 
+import re
 import time
 from datetime import datetime
 
 from fleetlog.actors.agent.runners.claude_input import ClaudeStdinWriter
 from fleetlog.actors.agent.runners.claude_login import LOGIN_FILE
+from fleetlog.actors.agent.runners.cli_sessions import SessionFile
 from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json, from_epoch, validated_usage
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
 
@@ -17,7 +20,10 @@ _ERRORS: dict[str, Outcome] = {
     "rate_limit": "quota",
     "server_error": "overload",
 }
+_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 _LOG_IN = "Run `claude` and log in, or give the agent a key in its env."
+_CONFIG_FOLDER = EnvOverridablePath(".claude", "", moved_by="CLAUDE_CONFIG_DIR")
+_COST_LINE = re.compile(rb'\{"type": ?"cost-state"')
 _MOST_REFUSALS = 3  # the first two can be of a token that has just been replaced
 
 
@@ -34,6 +40,10 @@ class ClaudeOutputParser(CliOutputParser):
         self._error = ""
         self._retry_at: datetime | None = None
         self.input = ClaudeStdinWriter(request)
+        # Without these lines, the totals of a resumed session begin at nought, and so are the run's own.
+        self.file = SessionFile(self.session, request, _CONFIG_FOLDER, lambda line: not _COST_LINE.match(line))
+        self._can_steer = False  # until it shows that it reports on each message
+        self._steers: dict[str, int] = {}  # that it has not taken in, by id
         self._state: str | None = None  # of its session, where it reports that
         self._tasks: dict[str, Json] = {}  # in the background now, by id
         self._waited_since: dict[str, float] = {}
@@ -44,7 +54,10 @@ class ClaudeOutputParser(CliOutputParser):
         match line:
             case {"type": "system", "subtype": "init", "model": str(model)}:
                 self.model = model
+                self.session.note_version(line.get("claude_code_version", ""))
                 self._turn_began()
+            case {"type": "command_lifecycle", "command_uuid": str(message), "state": str(state)}:
+                self._on_message_state(message, state)
             case {"type": "system", "subtype": "session_state_changed", "state": str(state)}:
                 self._state_changed(state)
             case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
@@ -56,7 +69,7 @@ class ClaudeOutputParser(CliOutputParser):
             case {"type": "control_response", "response": {"response": {"state": {"rules": list(rules)}}}}:
                 self.input.note_rules(rules)
             case {"type": "control_cancel_request", "request_id": str(request_id)}:
-                self.input.cancel(request_id)
+                self.input.requests.cancel(request_id)
             case {"type": "stream_event", "event": event} if not line.get("parent_tool_use_id"):
                 self._on_stream_event(event)
             case {"type": "assistant", "error": str(error)}:
@@ -75,10 +88,28 @@ class ClaudeOutputParser(CliOutputParser):
                 self._on_result(line)
 
     def is_finished(self) -> bool:
-        return self.result is not None and (self.result.outcome != "ok" or (self._is_idle() and not self._tasks))
+        has_work = bool(self._tasks or self._steers)
+        return self.result is not None and (self.result.outcome != "ok" or (self._is_idle() and not has_work))
+
+    def poll(self) -> None:
+        self.file.save_if_due()
+        if self._can_steer and not self.is_finished():
+            self._steers |= {self.input.say(steer.text): steer.seq for steer in self.request.mailbox.take()}
+
+    def _on_message_state(self, message: str, state: str) -> None:
+        self._can_steer = True
+        if state == "queued" or (seq := self._steers.pop(message, None)) is None:
+            return
+        if state == "started":
+            if self.result and self.result.outcome == "ok":  # no tool call followed it, so it is a further turn
+                self.earlier_replies.append(self.result.reply)
+                self._turn_began()
+            self.request.mailbox.confirm(seq)
+        elif self.is_finished():
+            self.input.stdin.close()
 
     def is_waiting(self) -> bool:
-        return self.input.is_asking() or self._awaits_commands()
+        return self.input.requests.is_asking() or self._awaits_commands()
 
     def is_over(self) -> bool:
         if not self._awaits_commands():
@@ -130,6 +161,7 @@ class ClaudeOutputParser(CliOutputParser):
                 self._requests[request] = usage
             case {"type": "message_delta", "usage": usage}:
                 self._requests[self._streaming] |= {name: count for name, count in usage.items() if count}
+                self.session.context_tokens = sum(self._requests[self._streaming].get(name) or 0 for name in _COUNTS)
                 self._report_totals()
 
     def _on_message(self, message: Json, *, by_subagent: bool) -> None:
@@ -160,7 +192,6 @@ class ClaudeOutputParser(CliOutputParser):
             self._retry_at = from_epoch(info.get("resetsAt"))
 
     def _on_result(self, line: Json) -> None:
-        # No session is ever resumed, so the totals are this run's own.
         models = (line.get("modelUsage") or {}).values()
 
         def total(*names: str) -> int:
@@ -179,6 +210,9 @@ class ClaudeOutputParser(CliOutputParser):
             self.input.say("Go on.")
             return
         self.result = result
+        self.is_session_suspect = (
+            line.get("api_error_status") in (400, 413) or line.get("subtype") == "error_during_execution"
+        )
         if self.is_finished():
             self.input.stdin.close()
 

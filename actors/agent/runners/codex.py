@@ -1,20 +1,25 @@
 """Codex: how it is started, and its spec."""
 
 import re
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import tomlkit
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import allowed_tools, model_for
-from fleetlog.actors.agent.runners.codex_login import CONFIG_FILE, LOGIN_FILE, RENEWER, check_key, key_variables
+from fleetlog.actors.agent.runners.codex_login import (
+    CONFIG_FILE,
+    LOGIN_FILE,
+    RENEWER,
+    check_key,
+    merged_config,
+    openai_key,
+)
 from fleetlog.actors.agent.runners.codex_output import CodexOutputParser
+from fleetlog.actors.agent.runners.program import scratch_folder
 from fleetlog.actors.agent.runners.protocol import (
     MCP_STARTUP_S,
     MCP_TOOL_TIMEOUT_S,
@@ -32,52 +37,67 @@ from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
 from fleetlog.actors.instance.mcp_servers import McpServerConfig, secrets_of_field
 from fleetlog.events.errors import Refused
 
-_PAUSES_S = (1, 2, 4, 8, 16, 32)
 _LOCAL_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
 
 
 def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
-    with TemporaryDirectory(dir=request.scratch) as folder:
-        (program, *options), env = _command_line(request, Path(folder))
-        argv = [program, "exec", "--json", "--skip-git-repo-check", *options]
-        env |= key_variables(request.env, request.assets.settings)
-        deadline = time.monotonic() + request.timeout.total_seconds()
+    with scratch_folder(request) as folder:
+        config = merged_config(request.env, request.assets.settings)
+        settings = _settings(request, folder)
+        if _sandbox_mode(request) == "workspace-write":
+            roots = [
+                *config.get("sandbox_workspace_write", {}).get("writable_roots", ()),
+                *_git_folders(request.workdir),
+            ]
+            settings = merge_tables(settings, {"sandbox_workspace_write": {"writable_roots": roots}})
+        if key := openai_key(request.env, request.assets.settings):
+            settings["cli_auth_credentials_store"] = "ephemeral"  # or the key would replace the operator's login
+        # A steer would otherwise drop the answer that is being streamed, with its usage.
+        argv = ["codex", "--disable", "instant_interrupt", *_as_options(settings), *_mcp_options(request.servers)]
+        own = config.get("developer_instructions")
+        # It is given no `cwd`, since it would then mark that folder as trusted in the operator's config.
+        thread = {
+            "model": request.model,
+            "sandbox": _sandbox_mode(request),
+            "approvalPolicy": "never" if request.mode == "plan" else "on-request",
+            "developerInstructions": (f"{own}\n\n" if own else "") + request.system + _skills(request),
+        }
         codex = CodexOutputParser(request, report, cancel)
-        # A separate system prompt would have to go on the command line, or into the operator's own config.toml.
-        result = codex.follow([*argv, "-"], request.system + _skills(request) + request.user, env)
-        # Codex retries a server's errors by itself, but gives up at the first 429.
-        for pause_s in _PAUSES_S:
-            if not codex.may_go_on() or time.monotonic() + pause_s >= deadline:
-                break
-            resumes_at = time.monotonic() + pause_s
-            while not cancel.reason and time.monotonic() < resumes_at:
-                time.sleep(0.05)
-            result = codex.resume(argv, env, timedelta(seconds=deadline - resumes_at))
-        return result
+        codex.session.must_fit_the_cli(cancel)
+        with codex.file.in_place():
+            codex.begin(thread, key)
+            return codex.follow([*argv, "app-server"], codex.input.stdin)
 
 
 def _command_line(request: RunRequest, folder: Path) -> CommandLine:
-    """Build the arguments and variables that a run and a shell have in common. Its files go in `folder`."""
-    # Its own sandbox cannot be set up inside another.
-    if request.is_sandboxed or request.mode == "bypass":
-        sandbox = "danger-full-access"
-    else:
-        sandbox = "read-only" if request.mode == "plan" else "workspace-write"
-    settings: dict[str, Any] = {}
-    if request.is_interactive and (skills := _skills(request)):
+    """Build the arguments of a shell. Its files go in `folder`."""
+    settings = _settings(request, folder)
+    if skills := _skills(request):
         settings["developer_instructions"] = skills
+    argv = ["codex", "-s", _sandbox_mode(request), *_as_options(settings), *_mcp_options(request.servers)]
+    argv += [f"--model={request.model}"] if request.model else []
+    if _sandbox_mode(request) == "workspace-write":
+        argv += [f"--add-dir={each}" for each in _git_folders(request.workdir)]
+    return argv, {}
+
+
+def _sandbox_mode(request: RunRequest) -> str:
+    if request.is_sandboxed or request.mode == "bypass":  # its own sandbox cannot be set up inside another
+        return "danger-full-access"
+    return "read-only" if request.mode == "plan" else "workspace-write"
+
+
+def _settings(request: RunRequest, folder: Path) -> Table:
+    """Return the settings that a run and a shell have in common."""
+    settings: Table = {}
     for name, subagent in request.assets.catalogue.subagents.items():
         file = folder / f"{name}.toml"
         file.write_text(tomlkit.dumps(subagent_config(subagent)), encoding="utf-8")
         role = {"description": subagent.description, "config_file": str(file)}
         settings = merge_tables(settings, {"agents": {re.sub(r"\W", "_", name): role}})
-    defaults = {"sandbox_workspace_write": {"network_access": True}} if sandbox == "workspace-write" else {}
-    settings = merge_tables(merge_tables(defaults, request.assets.settings), settings)
-    argv = ["codex", "-s", sandbox, *_as_options(settings), *_mcp_options(request.servers)]
-    argv += [f"--model={request.model}"] if request.model else []
-    if sandbox == "workspace-write":
-        argv += [f"--add-dir={each}" for each in _git_folders(request.workdir)]
-    return argv, {}
+    has_own_sandbox = _sandbox_mode(request) == "workspace-write"
+    defaults = {"sandbox_workspace_write": {"network_access": True}} if has_own_sandbox else {}
+    return merge_tables(merge_tables(defaults, request.assets.settings), settings)
 
 
 def _git_folders(workdir: Path) -> list[str]:
@@ -177,4 +197,5 @@ SPEC = RunnerSpec(
     ),
     project_instructions=("AGENTS.md",),
     can_deny_tool=lambda _subagent, _tool: False,  # a role has no list of tools
+    keeps_system_prompt=True,
 )

@@ -1,6 +1,6 @@
-"""Which key or login `codex exec` uses, and how it is made to renew a login.
+"""Which key or login a run of Codex uses, and how it is made to renew a login.
 
-It reads CODEX_API_KEY, never OPENAI_API_KEY, and prefers it to a login.
+As with `codex exec`, CODEX_API_KEY comes before a login. OPENAI_API_KEY is used where there is neither.
 """
 
 import json
@@ -20,14 +20,15 @@ from fleetlog.events.errors import Refused
 
 Table = Mapping[str, Any]
 
+CODEX_HOME = EnvOverridablePath(".codex", "", moved_by="CODEX_HOME")
 LOGIN_FILE = EnvOverridablePath(".codex", "auth.json", moved_by="CODEX_HOME")
 CONFIG_FILE = EnvOverridablePath(".codex", "config.toml", moved_by="CODEX_HOME")
 
 
-def key_variables(env: Mapping[str, str], settings: Table) -> dict[str, str]:
-    """Return the variable that makes Codex use a granted OPENAI_API_KEY, where it has nothing else."""
-    uses_it = _needs_login(env, settings) and _key_variable(env, settings) == "OPENAI_API_KEY"
-    return {"CODEX_API_KEY": env["OPENAI_API_KEY"]} if uses_it else {}
+def openai_key(env: Mapping[str, str], settings: Table) -> str | None:
+    """Return the API key that takes the place of a login, if any."""
+    variable = _key_variable(env, settings) if _needs_login(env, settings) else None
+    return env[variable] if variable else None
 
 
 def check_key(cli: InstalledAgentCli) -> str | None:
@@ -41,7 +42,7 @@ def check_key(cli: InstalledAgentCli) -> str | None:
 
 def _key_variable(env: Mapping[str, str], settings: Table) -> str | None:
     """Return the name of the variable that a run takes its key from. `settings` are those of the layers."""
-    config = _config(env, settings)
+    config = merged_config(env, settings)
     if not _needs_login(env, settings):
         name = _provider(config).get("env_key")
         return name if isinstance(name, str) else None
@@ -54,13 +55,14 @@ def _key_variable(env: Mapping[str, str], settings: Table) -> str | None:
 
 def _needs_login(env: Mapping[str, str], settings: Table) -> bool:
     """Whether its provider takes OpenAI's own login or key."""
-    config = _config(env, settings)
+    config = merged_config(env, settings)
     provider = _provider(config)
     is_openai = config.get("model_provider", "openai") == "openai"
     return is_openai or (bool(provider.get("requires_openai_auth")) and "env_key" not in provider)
 
 
-def _config(env: Mapping[str, str], settings: Table) -> Table:
+def merged_config(env: Mapping[str, str], settings: Table) -> Table:
+    """Return Codex's own config.toml, with the settings of the layers over it."""
     with suppress(OSError, ValueError):  # Codex itself names what is wrong with it
         return merge_tables(tomllib.loads(CONFIG_FILE.path(env).read_text("utf-8")), dict(settings))
     return settings

@@ -1,168 +1,246 @@
-"""What the lines that Codex prints mean. Its quota, and its usage before the end, are only in its session file."""
+"""What the lines that Codex's app server prints mean, and which call each leads to."""
 
-import json
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
 from datetime import datetime, timedelta
-from pathlib import Path
 
-from msgspec.structs import replace
-
-from fleetlog.actors.agent.runners.codex_login import LOGIN_FILE
+from fleetlog.actors.agent.runners.cli_sessions import SessionFile
+from fleetlog.actors.agent.runners.codex_input import CodexStdinWriter
+from fleetlog.actors.agent.runners.codex_login import CODEX_HOME, LOGIN_FILE
 from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json, from_epoch
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.events.budget import WINDOW_LENGTHS
+from fleetlog.events.release import RELEASE
 from fleetlog.events.runs import Outcome, Usage
 
-_TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
+# By Codex's name for each kind of item.
+_TOOLS = {
+    "commandExecution": "command_execution",
+    "fileChange": "file_change",
+    "mcpToolCall": "mcp_tool_call",
+    "webSearch": "web_search",
+}
+_COUNTS = ("inputTokens", "cachedInputTokens", "outputTokens")
+_PAUSES_S = (1, 2, 4, 8, 16, 32)
 _OFFLINE_TRIES = 3
 _NO_REFRESH = "Failed to refresh token"
 _OVERLOADED = re.compile(r"disconnected|connection|high demand|overloaded|capacity", re.IGNORECASE)
 _NOT_LOGGED_IN = re.compile(r"log ?in|sign in|token .*refresh|environment variable", re.IGNORECASE)
+_THREAD = re.compile(r"([0-9a-f-]{36})\.jsonl$")
 
 
 class CodexOutputParser(CliOutputParser):
-    """Codex's output, over one start and any that resume its thread."""
+    """Codex's output. A run is one turn of a thread, and a further one after each failure that passes."""
 
     backend = "codex"
     login_file = LOGIN_FILE
 
     def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         super().__init__(request, report, cancel)
+        self.input = CodexStdinWriter(request)
+        self.file = SessionFile(self.session, request, CODEX_HOME)
+        self._thread_options: Json = {}
+        self._key: str | None = None
         self._thread = ""
-        self._session: Path | None = None
-        self._session_offset = 0
-        self._begun: set[str] = set()
+        self._turn: str | None = None
+        self._items: dict[str, Json] = {}  # the tool calls that have begun
         self._running: dict[str, str] = {}  # the command of each call that has not ended
-        self._resumes = 0
+        self._totals: dict[str, tuple[Json, Json]] = {}  # of each thread, before this run and now
+        self._pauses_s = list(_PAUSES_S)
+        self._goes_on_at: float | None = None
         self._has_new_login = False
         self._reply = ""
-        self._failure: str | None = None
-        self._is_quota_spent = False
+        self._is_last_word = False  # no tool call has followed that reply
         self._offline_tries = 0
         self._retry_at: datetime | None = None
 
+    def begin(self, thread_options: Json, key: str | None) -> None:
+        """Make the first call. The server takes an API key only through its protocol."""
+        self._thread_options, self._key = thread_options, key
+        client = {"name": "fleetlog", "version": RELEASE}
+        self.input.call("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+
     def handle_line(self, line: Json) -> None:
         match line:
-            case {"type": "thread.started", "thread_id": str(thread)}:
-                self._thread = thread
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                self._reply = text
+            case {"id": call, "method": str(method), "params": dict(params)}:
+                self.input.answer(call, method, self._items.get(params.get("itemId", ""), {}) | params)
+            case {"id": int(call), "result": result}:
+                self._on_response(self.input.method_of(call), result)
+            case {"id": int(call), "error": {"message": str(message)}}:
+                self._on_refusal(self.input.method_of(call), message)
+            case {"method": "account/rateLimits/updated", "params": {"rateLimits": limits}}:
+                for limit in filter(None, (limits.get("primary"), limits.get("secondary"))):
+                    self._on_rate_limit(limit)
+            case {"method": "thread/tokenUsage/updated", "params": {"threadId": thread, "tokenUsage": usage}}:
+                self._on_usage(thread, usage)
+            case {"method": "serverRequest/resolved", "params": {"requestId": call}}:
+                self.input.requests.cancel(call)
+            case {"method": "item/started" | "item/completed", "params": {"item": item}} if item["type"] in _TOOLS:
+                self._on_tool(item, is_over=line["method"] == "item/completed")
+            case {"method": str(method), "params": {"threadId": self._thread} as params}:
+                self._on_notification(method, params)
+
+    def _on_response(self, method: str, result: Json) -> None:
+        if method == "initialize":
+            self.input.notify("initialized")
+        if method == "initialize" and self._key:
+            self.input.call("account/login/start", type="apiKey", apiKey=self._key)
+        elif method in ("initialize", "account/login/start"):
+            self._open_thread()
+        elif method in ("thread/start", "thread/resume"):
+            self._thread, self.model = result["thread"]["id"], result.get("model")
+            self.file.pattern = f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"
+            self.session.note_version(result["thread"]["cliVersion"])
+            self._say(self.request.user)
+
+    def _open_thread(self) -> None:
+        if (session := self.request.session) and (found := _THREAD.search(session.name)):
+            self.input.call("thread/resume", threadId=found[1], excludeTurns=True, **self._thread_options)
+        else:
+            self.input.call("thread/start", **self._thread_options)
+
+    def _say(self, text: str) -> None:
+        self.input.call("turn/start", threadId=self._thread, input=[{"type": "text", "text": text}])
+
+    def _on_refusal(self, method: str, message: str) -> None:
+        if method != "turn/steer":  # which came too late, and so becomes the next turn
+            self.is_session_suspect = method == "thread/resume" and "config" not in message
+            self._end(self._failed_result(message, ""))
+
+    def _on_notification(self, method: str, params: Json) -> None:
+        match method, params:
+            case "turn/started", {"turn": {"id": str(turn)}}:
+                self._turn = turn
+            case "item/agentMessage/delta", {"delta": str(text)}:
+                self.report_delta(text)
+            case "item/completed", {"item": {"type": "agentMessage", "text": str(text)}}:
+                self._reply, self._is_last_word = text, True
                 self.report_text(text)
-            case {"type": "item.started" | "item.completed", "item": item} if item["type"] in _TOOLS:
-                self._on_tool(item, is_over=line["type"] == "item.completed")
-            case {"type": "turn.completed"}:
-                self._report_totals(line.get("usage"))
-                self.result = self._completed_result()
-            case {"type": "error", "message": str(message)} if _NO_REFRESH in message:
-                self._has_new_login = self.renew_refused_login()  # its next tries read the login file again
-            case {"type": "error", "message": str(message)} if "waiting for network" in message:
-                # It would wait for ever, and these lines keep it from counting as silent.
-                self._offline_tries += 1
-                if self._offline_tries >= _OFFLINE_TRIES:
-                    self.cancel("overload", "codex cannot reach its server. Check the network.")
+            case "item/completed", {"item": {"type": "userMessage", "clientId": str(steer)}}:
+                if self._is_last_word:
+                    self.earlier_replies.append(self._reply)
+                    self._reply, self._is_last_word = "", False
+                self.request.mailbox.confirm(int(steer))
+            case "error", {"error": error}:
+                self._on_passing_error(_message_of(error))
                 return
-            case {"type": "turn.failed", "error": {"message": str(message)}}:
-                self._failure = message
-                self.result = self._failed_result(message)
+            case "turn/completed", {"turn": turn}:
+                self._on_turn_completed(turn)
         self._offline_tries = 0
-        self._read_session()
+
+    def _on_passing_error(self, message: str) -> None:
+        if _NO_REFRESH in message:
+            self._has_new_login = self.renew_refused_login()  # its next tries read the login file again
+        elif "waiting for network" in message:
+            # It would wait for ever, and these lines keep it from counting as silent.
+            self._offline_tries += 1
+            if self._offline_tries >= _OFFLINE_TRIES:
+                self.cancel("overload", "codex cannot reach its server. Check the network.")
+
+    def _on_turn_completed(self, turn: Json) -> None:
+        self._turn = None
+        if turn["status"] == "completed":
+            self._end(self._completed_result())
+            return
+        error = turn.get("error") or {"message": f"Its turn was {turn['status']}"}
+        message, kind = _message_of(error), str(error.get("codexErrorInfo"))
+        result = self._failed_result(message, kind)
+        # Codex retries a server's errors by itself, but gives up at the first 429.
+        is_throttled = bool(re.search(r"status:? 429", message)) and not (
+            kind == "usageLimitExceeded" or self._retry_at
+        )
+        if self._pauses_s and (is_throttled or (_NO_REFRESH in message and self._has_new_login)):
+            self._goes_on_at = time.monotonic() + self._pauses_s.pop(0)
+            self.result = result
+        else:
+            self.is_session_suspect = "invalid_request" in message or kind in ("badRequest", "contextWindowExceeded")
+            self._end(result)
+
+    def _end(self, result: RunResult) -> None:
+        self.result = result
+        self.input.stdin.close()
+
+    def poll(self) -> None:
+        self.file.save_if_due()
+        if self._goes_on_at and time.monotonic() >= self._goes_on_at:
+            self._goes_on_at = self.result = None
+            self._say("Go on.")  # in the same thread, so that no tool runs twice
+        for steer in self.request.mailbox.take() if self._turn else ():
+            said = [{"type": "text", "text": steer.text}]
+            self.input.call(
+                "turn/steer",
+                threadId=self._thread,
+                expectedTurnId=self._turn,
+                clientUserMessageId=str(steer.seq),
+                input=said,
+            )
+
+    def is_finished(self) -> bool:
+        return self.result is not None and not self._goes_on_at
+
+    def is_waiting(self) -> bool:
+        return self.input.requests.is_asking() or bool(self._goes_on_at)
 
     def conclude(self) -> None:
-        self._read_session()
-        if self._failure is not None:
-            self.result = self._failed_result(self._failure)
+        self.input.requests.close()
+        if self._goes_on_at and self.cancel.reason:
+            self.result = None
         self.note_killed_commands(list(self._running.values()))
 
-    def may_go_on(self) -> bool:
-        """Whether the turn failed on a 429 that names no spent quota, or on a token that has since been replaced."""
-        failure = self._failure or ""
-        is_throttled = bool(re.search(r"status:? 429", failure)) and not (self._is_quota_spent or self._retry_at)
-        is_renewed = _NO_REFRESH in failure and self._has_new_login
-        return (is_throttled or is_renewed) and bool(self._thread) and not self.cancel.reason
-
-    def resume(self, argv: Sequence[str], env: Mapping[str, str], time_left: timedelta) -> RunResult:
-        """Go on with the same thread, so that no tool runs twice."""
-        self.request = replace(self.request, timeout=time_left)
-        self.result = None
-        self._failure = None
-        self._running.clear()
-        self._resumes += 1
-        return self.follow([*argv, "resume", self._thread, "-"], "Go on.", env)
-
     def _completed_result(self) -> RunResult:
-        if self._reply or self._begun or self.usage.tokens:
+        if self._reply or self._items or self.usage.tokens:
             return RunResult(outcome="ok", reply=self._reply)
         return RunResult(
             outcome="crash", error="codex asked no model. Check whether one of its hooks blocks the prompt."
         )
 
     def _on_tool(self, item: Json, *, is_over: bool) -> None:
-        kind = item["type"]
-        call = f"{item['id']}-{self._resumes}" if self._resumes else item["id"]  # each start counts from 0
+        call = item["id"]
+        if self.is_finished():
+            return  # it ends its commands as it exits
         if "command" in item:
             self._running[call] = item["command"]
-        if call not in self._begun:
-            self._begun.add(call)
-            if kind == "mcp_tool_call":
+        if call not in self._items:
+            self._items[call] = item
+            self._is_last_word = False
+            if item["type"] == "mcpToolCall":
                 self.report_call(call, f"{item['server']}.{item['tool']}", item.get("arguments"))
             else:
-                self.report_call(call, kind, {key: item[key] for key in ("command", "changes", "query") if key in item})
+                arguments = {key: item[key] for key in ("command", "changes", "query") if key in item}
+                self.report_call(call, _TOOLS[item["type"]], arguments)
         if is_over:
             self._running.pop(call, None)
             error, result = item.get("error") or {}, item.get("result") or {}
-            output = error.get("message") or result.get("content") or item.get("aggregated_output")
+            output = error.get("message") or result.get("content") or item.get("aggregatedOutput")
             self.report_result(call, output, is_error=item.get("status") in ("failed", "declined"))
-            if self.request.max_turns and len(self._begun) >= self.request.max_turns:
+            if self.request.max_turns and len(self._items) >= self.request.max_turns:
                 self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
 
-    def _report_totals(self, totals: Json | None) -> None:
-        if totals and totals["input_tokens"] + totals["output_tokens"] >= (self.usage.tokens or 0):
-            inputs, cached = totals["input_tokens"], totals.get("cached_input_tokens")
-            self.report_usage(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=totals["output_tokens"]))
-
-    def _read_session(self) -> None:
-        """Read the new lines of Codex's session file, once that exists."""
-        if not self._session and re.fullmatch(r"[\w-]+", self._thread):
-            sandbox = self.request.sandbox
-            env = {"HOME": str(sandbox.home)} if sandbox else self.request.env
-            home = self.request.workdir / (env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"))
-            self._session = next(home.glob(f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"), None)
-        if not self._session:
-            return
-        with suppress(OSError), self._session.open("rb") as session:
-            session.seek(self._session_offset)
-            while (line := session.readline()).endswith(b"\n"):
-                self._session_offset += len(line)
-                with suppress(ValueError, LookupError, TypeError, AttributeError):
-                    self._on_session_line(json.loads(line))
-
-    def _on_session_line(self, line: Json) -> None:
-        match line["payload"]:
-            case {"type": "token_count"} as counted:
-                self._report_totals((counted.get("info") or {}).get("total_token_usage"))
-                limits = counted.get("rate_limits") or {}
-                for limit in filter(None, (limits.get("primary"), limits.get("secondary"))):
-                    self._on_rate_limit(limit)
-            case {"error": {"codex_error_info": "usage_limit_exceeded"}}:
-                self._is_quota_spent = True
-            case {"model": str(model)} if line["type"] == "turn_context":
-                self.model = model
+    def _on_usage(self, thread: str, usage: Json) -> None:
+        """Count what this run has used. A thread's totals go back to its first turn, and a subagent has its own."""
+        total, last = usage["total"], usage["last"]
+        is_replayed = not self._thread or (thread == self._thread and not self._turn and thread not in self._totals)
+        before = total if is_replayed else {name: total[name] - last[name] for name in _COUNTS}
+        self._totals[thread] = self._totals.get(thread, (before, total))[0], total
+        inputs, cached, outputs = (sum(now[name] - was[name] for was, now in self._totals.values()) for name in _COUNTS)
+        if inputs or outputs:
+            self.report_usage(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=outputs))
+        if thread == self._thread:
+            self.session.context_tokens = last["inputTokens"] + last["outputTokens"]
 
     def _on_rate_limit(self, limit: Json) -> None:
         # `primary` may be either window, so they are told apart by length.
         for window, length in WINDOW_LENGTHS.items():
-            if abs(timedelta(minutes=limit["window_minutes"]) - length) < length / 20:
-                self.report_reading(window, limit["used_percent"], limit.get("resets_at"))
-        if limit["used_percent"] >= 100 and (reset := from_epoch(limit.get("resets_at"))):
+            if abs(timedelta(minutes=limit["windowDurationMins"]) - length) < length / 20:
+                self.report_reading(window, limit["usedPercent"], limit.get("resetsAt"))
+        if limit["usedPercent"] >= 100 and (reset := from_epoch(limit.get("resetsAt"))):
             self._retry_at = max(reset, self._retry_at or reset)
 
-    def _failed_result(self, message: str) -> RunResult:
+    def _failed_result(self, message: str, kind: str) -> RunResult:
         status = re.search(r"status:? (\d{3})", message)
         outcome: Outcome = outcome_of_status(int(status[1]) if status else None)
-        if self._is_quota_spent or re.search(r"usage limit|quota exceeded", message, re.IGNORECASE):
+        if kind == "usageLimitExceeded" or re.search(r"usage limit|quota exceeded", message, re.IGNORECASE):
             outcome = "quota"
         elif _NO_REFRESH in message or (not status and _NOT_LOGGED_IN.search(message)):
             outcome = "login"
@@ -170,3 +248,8 @@ class CodexOutputParser(CliOutputParser):
             outcome = "overload"
         hint = " Run `codex login`, or give the agent a key in its env." if outcome == "login" else ""
         return RunResult(outcome=outcome, error=f"codex: {message.rstrip('.')}.{hint}", retry_at=self._retry_at)
+
+
+def _message_of(error: Json) -> str:
+    details = error.get("additionalDetails")
+    return f"{error['message']} ({details})" if details else str(error["message"])

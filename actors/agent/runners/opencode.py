@@ -1,16 +1,21 @@
 """OpenCode: how it is started, and its spec."""
 
 import json
+import time
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
+
+from msgspec.structs import replace
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import is_opencode_name, normalize_tool_names
 from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE, opencode_login
 from fleetlog.actors.agent.runners.opencode_output import OpenCodeOutputParser
+from fleetlog.actors.agent.runners.opencode_session import export_session, import_session
 from fleetlog.actors.agent.runners.probe import InstalledAgentCli
+from fleetlog.actors.agent.runners.program import scratch_folder
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.spec import (
     ANTHROPIC_HOSTS,
@@ -33,11 +38,34 @@ _NOT_PASSED_ON = ("name", "model", "tools", "disallowedTools", "color", *AGENT_C
 
 
 def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
-    with TemporaryDirectory(dir=request.scratch) as folder:
-        (opencode, *options), env = _command_line(request, Path(folder))
+    with scratch_folder(request) as folder:
+        (program, *options), env = _command_line(request, folder)
+        argv = [program, "run", "--format", "json", "--pure", *options]
+        opencode = OpenCodeOutputParser(request, report, cancel)
+        opencode.session.must_fit_the_cli(cancel)
+        if request.session:
+            import_session(request, folder, env, cancel)
+            opencode.session_id = request.session.name
+        result = _converse(opencode, argv, env)
+        if opencode.session_id:
+            export_session(request, opencode.session_id, env, opencode.session)
+        return result
+
+
+def _converse(opencode: OpenCodeOutputParser, argv: list[str], env: dict[str, str]) -> RunResult:
+    """Run OpenCode to its answer. It reads no input once it runs, so a steer starts it again in the same session."""
+    request = opencode.request
+    deadline = time.monotonic() + request.timeout.total_seconds()
+    said = request.user
+    while True:
         # A title spares the model call that would make one up.
-        argv = [opencode, "run", "--format", "json", "--pure", "--title", request.run, *options]
-        return OpenCodeOutputParser(request, report, cancel).follow(argv, request.user, env)
+        session = ["--session", opencode.session_id] if opencode.session_id else ["--title", request.run]
+        result = opencode.follow([*argv, *session], said, env)
+        if not opencode.steers or opencode.result or opencode.cancel.reason:
+            return result
+        opencode.given, opencode.steers = opencode.steers, []
+        opencode.request = replace(request, timeout=timedelta(seconds=deadline - time.monotonic()))
+        said = "\n\n".join(steer.text for steer in opencode.given)
 
 
 def _command_line(request: RunRequest, folder: Path) -> CommandLine:

@@ -3,7 +3,7 @@
 from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE
 from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json
 from fleetlog.actors.agent.runners.program import outcome_of_status
-from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult, Steer
 from fleetlog.events.runs import Usage
 
 
@@ -17,10 +17,16 @@ class OpenCodeOutputParser(CliOutputParser):
         super().__init__(request, report, cancel)
         self._texts: list[str] = []
         self._steps = 0
+        self.session_id: str | None = None
+        self.steers: list[Steer] = []  # for which it is being ended between two steps
+        self.given: list[Steer] = []  # that it was started with
 
     def handle_line(self, line: Json) -> None:
+        self.session_id = self.session_id or line.get("sessionID")
         match line:
             case {"type": "step_start"}:
+                while self.given:
+                    self.request.mailbox.confirm(self.given.pop(0).seq)
                 self._texts = []
                 self.result = None
             case {"type": "text", "part": {"text": str(text)}}:
@@ -40,6 +46,8 @@ class OpenCodeOutputParser(CliOutputParser):
             self.result = RunResult(outcome="ok", reply="\n\n".join(self._texts))
         elif self.request.max_turns and self._steps >= self.request.max_turns:
             self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
+        elif not self.steers:
+            self.steers = self.request.mailbox.take()
         tokens = step["tokens"]
         cache = tokens.get("cache") or {}
         usage = Usage(
@@ -48,11 +56,16 @@ class OpenCodeOutputParser(CliOutputParser):
             output_tokens=tokens["output"] + tokens.get("reasoning", 0),
             cost_usd=step.get("cost"),
         )
+        self.session.context_tokens = usage.tokens
         self.report_usage(self.usage + usage)
+
+    def is_over(self) -> bool:
+        return bool(self.steers) or super().is_over()
 
     def _on_error(self, error: Json) -> None:
         data = error.get("data") or {}
         outcome = "login" if error.get("name") == "ProviderAuthError" else outcome_of_status(data.get("statusCode"))
         hint = " Run `opencode auth login`, or give the agent a key in its env." if outcome == "login" else ""
+        self.is_session_suspect = data.get("statusCode") in (400, 413)
         message = str(data.get("message") or error.get("name")).rstrip(".")
         self.result = RunResult(outcome=outcome, error=f"opencode: {message}.{hint}")

@@ -13,8 +13,9 @@ from msgspec.structs import asdict, replace
 
 from fleetlog.actors.agent.logins.mask import LoginTokenMasker
 from fleetlog.actors.agent.logins.sharing import recover_login
+from fleetlog.actors.agent.runners.cli_sessions import SessionRecorder
 from fleetlog.actors.agent.runners.program import crash_result, execute
-from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult, SessionUnusableError
 from fleetlog.actors.host.child import StdinWriter
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.events.budget import QuotaReadingRecorded, Window
@@ -46,6 +47,10 @@ class CliOutputParser:
         self._partial = bytearray()
         self._over_at: float | None = None
         self._mask = LoginTokenMasker(self.login_file.path(request.env)) if self.login_file else lambda text: text
+        self.session = SessionRecorder(self.backend, request, report, self._mask)
+        self.earlier_replies: list[str] = []  # final answers after which a steer made it go on
+        self.is_session_suspect = False  # the CLI or the provider refused something that may be in the session
+        self._has_answered = False
 
     def handle_line(self, line: Json) -> None:
         """Handle one parsed line of the CLI's output."""
@@ -53,6 +58,9 @@ class CliOutputParser:
 
     def conclude(self) -> None:
         """Complete the result, once the CLI has ended."""
+
+    def poll(self) -> None:
+        """Do what does not wait for a line, such as passing steers on. This is called many times a second."""
 
     def is_finished(self) -> bool:
         """Whether the CLI has nothing left to do but exit."""
@@ -63,13 +71,23 @@ class CliOutputParser:
         return False
 
     def follow(self, argv: Sequence[str], stdin: str | StdinWriter, env: Mapping[str, str] | None = None) -> RunResult:
-        """Run the CLI, read its output to the end, and return the run's result."""
-        ended = execute(self.request, self.cancel, argv, stdin, self.feed, env, self.is_over, self.is_waiting)
+        """Run the CLI, read its output to the end, and return the run's result. Raises SessionUnusableError."""
+
+        def should_end() -> bool:
+            self.poll()
+            return self.is_over()
+
+        ended = execute(self.request, self.cancel, argv, stdin, self.feed, env, should_end, self.is_waiting)
         self.feed(b"\n")
         self.conclude()
         # A result that was given stands, whatever became of the process after it.
         result = self.result or (ended if isinstance(ended, RunResult) else crash_result(argv[0], ended))
-        return replace(result, usage=self.usage, model=self.model, error=" ".join(result.error.split()))
+        error = " ".join(result.error.split())
+        is_suspect = result.outcome == "crash" and (self.is_session_suspect or not self.result)
+        if self.request.session and is_suspect and not self._has_answered:
+            raise SessionUnusableError(f"it was refused ({error.rstrip('.')})")
+        reply = "\n\n".join(filter(None, (*self.earlier_replies, result.reply))) if result.outcome == "ok" else ""
+        return replace(result, reply=reply, usage=self.usage, model=self.model, error=error)
 
     def feed(self, chunk: bytes) -> None:
         """Take a chunk of output, and handle each line that it completes."""
@@ -116,9 +134,11 @@ class CliOutputParser:
     def report_text(self, text: str) -> None:
         if text.strip():
             self._blocks += 1
+            self._has_answered = True
             self._report(ModelTextWritten(run=self.request.run, text=Text.of(text)))
 
     def report_call(self, call: str, name: str, arguments: object) -> None:
+        self._has_answered = True
         written = Text.of(json.dumps(arguments, ensure_ascii=False))
         self._report(ToolCalled(run=self.request.run, call=str(call), name=str(name), arguments=written))
 

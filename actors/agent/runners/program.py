@@ -1,20 +1,39 @@
 """What all runners that start a program share: its limits, and the ways in which it can fail by itself."""
 
 import signal
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
+from hashlib import sha256
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.host.child import ProcessExit, ProcessSpec, StdinWriter, capture_output, run_program
 from fleetlog.actors.host.sandbox.sandbox import LaunchCommand
+from fleetlog.actors.host.worktrees.leftovers import delete_folder
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
 from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import Outcome
+
+
+@contextmanager
+def scratch_folder(request: RunRequest) -> Iterator[Path]:
+    """Yield a private folder in the run's scratch space, which goes with the block.
+
+    Its path gets into prompts, so each run of a session has the same one, or no provider's cache would hit.
+    """
+    folder = request.scratch / sha256((request.thread or request.run).encode()).hexdigest()[:11]
+    delete_folder(folder)  # of a run that was killed
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            delete_folder(folder)
 
 
 def execute(

@@ -32,6 +32,51 @@ class Approver(Protocol):
         """Ask for approval, and wait for the answer. Raises Refused unless it is yes."""
 
 
+class Steer(Struct, frozen=True):
+    """What a person said during a run, worded for the model."""
+
+    seq: int
+    text: str
+
+
+class Mailbox(Protocol):
+    """A run's line to the people who watch it."""
+
+    def take(self) -> list[Steer]:
+        """Return the steers that have come since the last call. This is cheap while there are none."""
+
+    def confirm(self, seq: int) -> None:
+        """Record that a steer is in the model's next request. One that is never confirmed is not lost."""
+
+    def ask(self, question: str) -> str:
+        """Put a question to the owner, and return what the model is to be told."""
+
+
+class NoMailbox:
+    """The mailbox of a run that nobody watches, such as a fork."""
+
+    def take(self) -> list[Steer]:
+        return []
+
+    def confirm(self, seq: int) -> None:
+        raise AssertionError(seq)
+
+    def ask(self, question: str) -> str:
+        return "Nobody is there to answer. Decide for yourself, and say what you assumed."
+
+
+class SavedSession(Struct, frozen=True):
+    """An agent CLI's session, as the log has it."""
+
+    name: str
+    version: str
+    lines: list[bytes]
+
+
+class SessionUnusableError(Exception):
+    """The reason why a session cannot be resumed. The run then begins again, in a new one."""
+
+
 class RunRequest(Struct, frozen=True, kw_only=True):
     """All that a runner is given for one run: the prompt, the folder, the limits and the sandbox."""
 
@@ -55,11 +100,15 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     is_sandboxed: bool = False
     is_interactive: bool = False
     approver: Approver | None = None  # with none, whatever needs approval is refused
+    mailbox: Mailbox = NoMailbox()
+    session: SavedSession | None = None
+    thread: str | None = None  # the same for each run of a session, and for no two runs at once
     # The rest is for the built-in loop.
     endpoint: ModelEndpoint | None = None
     window: int = 150_000
     images: tuple[Path, ...] = ()
     earlier: tuple[Event, ...] = ()  # the steps that it goes on from, with their texts in place
+    is_retry: bool = False  # those end in an attempt at this very work, whose calls are still to be made
     path_policy: Callable[[], PathPolicy] = lambda: PathPolicy(())
 
 
@@ -91,4 +140,7 @@ class Runner(Protocol):
     """The function that performs a run."""
 
     def __call__(self, request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
-        """Run to the end, reporting each step as it comes. However this returns or raises, no process is left."""
+        """Run to the end, reporting each step as it comes. However this returns or raises, no process is left.
+
+        Raises SessionUnusableError if it was given a session that it cannot go on in, and has not asked the model.
+        """

@@ -111,7 +111,7 @@ def subagent_result(caller: Caller, id: str, wait_seconds: Wait = 50) -> dict[st
 
 @TOOLS.writing
 def ask_owner(caller: Caller, question: str) -> dict[str, str]:
-    """Put a question to the operator. Their answer comes later as a new message, so end your run."""
+    """Put a question to the operator. Then end your run: it goes on once they have answered."""
     return {"asked": notifications.ask_owner(caller, question)}
 
 

@@ -44,7 +44,7 @@ def secret_files_in(folder: Path, commit: str, known: Sequence[str], listed: Col
 
 
 def tracked_secrets(folder: Path, commit: str) -> dict[str, str]:
-    """Return the blob and the path of each secret file in a commit, such as a `.env.test` that the operator keeps in git."""
+    """Return the blob and the path of each secret file in a commit, such as the operator's `.env.test`."""
     entries = (entry.partition("\t") for entry in git_entries(folder, "ls-tree", "-r", commit))
     blobs = ((path, details.split()[2]) for details, _, path in entries if " blob " in details)
     return {blob: path for path, blob in blobs if _is_secret_blob(folder, path, blob)}

@@ -1,6 +1,7 @@
 """Erasing texts, and every trace of them in `data/`."""
 
 import mmap
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,7 +25,8 @@ from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.chat.turns import fail
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, SettingsState
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.runs import RunFinished, RunStarted
+from fleetlog.events.runs import RunFinished, RunStarted, RunStepEvent
+from fleetlog.events.sessions import ModelPrompted, SessionLinesSaved
 from fleetlog.events.tasks import SCRIPTS, TaskCompleted
 from fleetlog.events.text import Text
 from fleetlog.events.vault import VaultFileRecorded
@@ -44,6 +46,7 @@ class RedactionPlan(Struct, frozen=True):
     tasks: list[str]  # open ones, which must not run with a part missing
     messages: list[int]  # unanswered ones, likewise
     in_facts: list[int]  # events that have it outside their texts, where the chain covers it
+    runs: set[str]  # whose sessions have it
 
 
 def plan_for_event(caller: Caller, seq: int, *, copies: bool = True) -> RedactionPlan:
@@ -90,19 +93,32 @@ def _forms(body: bytes) -> list[bytes]:
 def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -> RedactionPlan:
     events = {}
     in_facts = []
+    runs: set[str] = set()
+    saved: dict[str, list[tuple[int, str, int]]] = defaultdict(list)
     lowered = [needle.lower() for needle in needles]  # tags are stored in lower case
     for seq, _, _, _, kind, _, _, stored, _ in fleet.log.rows():
-        if rows and _points_to(event := decode_event(kind, stored), rows):
+        event = decode_event(kind, stored) if rows else None
+        if event and _points_to(event, rows):
             events[seq] = kind
             if isinstance(event, RunFinished) and _points_to(event.reply, rows):
                 rows = rows | _summaries_of(fleet, seq)
+        # A session has the text in its runner's own encoding, and can repeat it at any later turn.
+        if isinstance(event, RunStarted | RunStepEvent | RunFinished) and (
+            seq in events or getattr(event, "continues", None) in runs
+        ):
+            runs.add(event.run)
+        if isinstance(event, SessionLinesSaved | ModelPrompted):
+            saved[event.run].append((seq, kind, texts_of(event)[0].id))
         data = stored.lower()
         if any(needle in data for needle in lowered):
             in_facts.append(seq)
+    sessions = [each for run in runs for each in saved[run]]
+    rows = rows | {row for _, _, row in sessions}
+    events = dict(sorted((events | {seq: kind for seq, kind, _ in sessions}).items()))
     notes = [path for path, text in fold(fleet.log, PromptFilesState()).texts.items() if text.id in rows]
     tasks, turns = _open_work(StateTracker(fleet.log), rows)
     return RedactionPlan(
-        rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts
+        rows, needles, events, notes, [task.id for task in tasks], [turn.seq for _, turn in turns], in_facts, runs
     )
 
 
@@ -114,23 +130,29 @@ def _summaries_of(fleet: OpenInstance, seq: int) -> set[int]:
     return {event.summary.id for event in following if isinstance(event, TaskCompleted) and event.summary}
 
 
-def _open_work(folds: StateTracker, rows: set[int]) -> tuple[list[Task], list[Turn]]:
+def _open_work(folds: StateTracker, rows: set[int]) -> tuple[list[Task], list[tuple[Inbox, Turn]]]:
     tasks = [t for t in folds.add(Board()).tasks.values() if not (t.issue or t.parked) and _points_to(t.spec, rows)]
-    waiting = (turn for agent in folds.add(SettingsState()).ever for turn in folds.add(Inbox(agent)).turns.values())
-    return tasks, [turn for turn in waiting if not turn.run and turn.message.text.id in rows]
+    inboxes = (folds.add(Inbox(agent)) for agent in folds.add(SettingsState()).ever)
+    waiting = ((inbox, turn) for inbox in inboxes for turn in inbox.turns.values() if not (turn.run or turn.joined))
+    return tasks, [
+        (inbox, turn)
+        for inbox, turn in waiting
+        if any(each.message.text.id in rows for each in (turn, *inbox.joined_to(turn)))
+    ]
 
 
 def _points_to(value: object, rows: set[int]) -> bool:
     return any(text.id in rows for text in texts_of(value))
 
 
-def _must_be_out_of_use(caller: Caller, folds: StateTracker, rows: set[int]) -> None:
+def _must_be_out_of_use(caller: Caller, folds: StateTracker, redaction: RedactionPlan) -> None:
     if not caller.instance.is_running():
         return
     for agent in (*folds.add(SettingsState()).ever, SCRIPTS):
         for run in filter(None, (work.run for work in folds.add(Inbox(agent)).work)):
             found = receipt(caller, run)
-            if _points_to([found.started, *(step.event for step in found.steps)], rows):
+            has_read = _points_to([found.started, *(step.event for step in found.steps)], redaction.rows)
+            if has_read or found.started.continues in redaction.runs:
                 raise Refused(
                     f"Run {run} has read it, and could write it again. Run `fleetlog pause` and `stop`, then this."
                 )
@@ -163,14 +185,18 @@ def redact(caller: Caller, redaction: RedactionPlan, on_progress: OnProgress | N
 
     def rule() -> list[Event]:
         rows = redaction.rows
-        _must_be_out_of_use(caller, folds, rows)
+        _must_be_out_of_use(caller, folds, redaction)
         tasks, waiting = _open_work(folds, rows)
         cause = "a text of it was erased, which `task update` can replace"
         return [
             *(TextErased(row=row) for row in sorted(rows) if log.salt_and_body(row)),
             *(masked(path, text) for path, text in files.texts.items() if text.id in rows),
             *(event for task in tasks for event in scheduler.transition(task, caller.by, caller.now()).park(cause, 0)),
-            *(event for turn in waiting for event in fail(turn, "stopped", Text.of("Its text was erased."))),
+            *(
+                event
+                for inbox, turn in waiting
+                for event in fail(inbox, turn, "stopped", Text.of("Its text was erased."))
+            ),
         ]
 
     # First, since a second try would no longer know what to look for.

@@ -18,6 +18,9 @@ from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import address_named, default_address, is_allowed
+from fleetlog.events.rules.tasks import remarks
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.tasks import JobAssigned
 from fleetlog.events.telegram import SHARED_BOT, TelegramChatMigrated
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
@@ -76,6 +79,14 @@ def ask_owner(caller: Caller, question: str) -> str:
         if trigger_message and trigger_message.origin
         else default_address(caller.settings, caller.principal.agent)
     )
+    if isinstance(job := caller.trigger, JobAssigned):
+        folds = StateTracker(caller.log)
+        board = folds.add(Board())
+        chat = place if bot_tokens(caller) else None
+        folds.decide(
+            lambda: remarks.ask(board.task(job.task), job.agent, Text.of(question), chat), caller.by, caller.cause
+        )
+        return f"on {job.task}, which waits for the answer. End your run now, with no control word"
     heading = f"{caller.principal.agent or 'A client'} asks: "
     if place and bot_tokens(caller):
         posted = post_to(place, heading, question, agent=caller.principal.agent, markdown=True)

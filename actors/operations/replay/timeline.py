@@ -15,6 +15,7 @@ from fleetlog.events.messages import MessageReceived
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
 from fleetlog.events.rules.parsing.times import format_local
+from fleetlog.events.sessions import RunSteered
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import ProjectCheckFinished, WorkDeliveryAttempted, WorkMerged
 
@@ -40,6 +41,7 @@ def heading(found: RunReceipt, zone: tzinfo) -> list[str]:
         f"Run {started.run} of {started.agent}: {found.outcome}{took}",
         f"Started {format_local(found.start.time, zone)} on {runner}, under Fleetlog {started.release}",
         f"In {started.workdir}{f', at commit {commit[:12]}' if commit else ''}",
+        *([f"In the session of {started.continues}, whose prompt and steps it has too"] if started.continues else []),
     ]
 
 
@@ -112,8 +114,10 @@ def _step(log: EventLog, step: Record, after_s: float) -> TimelineEntry | None:
             return TimelineEntry("diff", "changed files", read_string(log, diff), after_s)
         case runs.RunDiffSkipped(reason=reason):
             return TimelineEntry("note", "what it changed is not recorded", read_string(log, reason), after_s)
-        case runs.RunBriefed(text=text):
-            return TimelineEntry("note", "this was put before the prompt", read_string(log, text), after_s)
+        case runs.RunBriefed(parts=parts):
+            return TimelineEntry("note", "this was put before the prompt", "".join(read_strings(log, parts)), after_s)
+        case RunSteered(parts=parts):
+            return TimelineEntry("note", "it was told", "".join(read_strings(log, parts)), after_s)
         case ProjectCheckFinished(name=name, command=command, passed=passed, output=output, at_base=at_base):
             title = f"the {name} command {'passed' if passed else 'failed'}{' without its work' if at_base else ''}"
             body = f"$ {read_string(log, command)}\n{read_string(log, output)}"

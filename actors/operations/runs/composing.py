@@ -15,6 +15,7 @@ from fleetlog.events.messages import (
     PRIVATE,
     MessageReceived,
 )
+from fleetlog.events.rules.parsing.slash import slash_in
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
 _CONVERSATION = re.compile(r"[\w.:-]{1,64}")
@@ -30,6 +31,7 @@ class SendOptions(Struct, frozen=True, kw_only=True):
     workdir: Path | None = None
     quote: Text | None = None
     attachments: tuple[Attachment, ...] = ()
+    steer: bool = False
 
 
 def compose_message(caller: Caller, options: SendOptions, text: str) -> MessageReceived:
@@ -57,6 +59,7 @@ def compose_message(caller: Caller, options: SendOptions, text: str) -> MessageR
         origin=replace(trigger_message.origin, signed=True) if trigger_message and trigger_message.origin else None,
         quote=options.quote,
         attachments=options.attachments,
+        steer=options.steer and not slash_in(text),  # a command is expanded as its own run begins
         hops=caller.next_hop(),
         model=model_named(caller, options.model) if options.model else None,
         max_turns=options.max_turns,

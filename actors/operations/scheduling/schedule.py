@@ -105,7 +105,7 @@ def schedule(fleet: OpenInstance) -> list[ScheduleEntry]:
             kind="script" if task.spec.script else "task",
             name=read_string(fleet.log, task.spec.title),
             every=task.spec.repeat,
-            next=None if task.parked or task.waits_for else max(ready_at(task, settings), now),
+            next=None if task.parked or task.question or task.waits_for else max(ready_at(task, settings), now),
             task=task.id,
             list=task.spec.list,
         )

@@ -155,7 +155,7 @@ def release_task(caller: Caller, ref: ClaimRef) -> None:
         if task.claim:
             # A run that hands its own task back is served it again at once, so the breaker must count that.
             return transition.release(stalled=caller.principal.agent is not None and task.claim.served)
-        if not (task.parked or task.rest_until):
+        if not (task.parked or task.rest_until or task.question):
             return []
         return [TaskReopened(task=task.id), *clear_alerts(transition.control, parked_subject(task.id))]
 

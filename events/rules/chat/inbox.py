@@ -10,15 +10,19 @@ from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.messages import (
     IN_FOLDER,
     ConversationCleared,
+    MessageDeferred,
     MessageFailed,
     MessageImported,
+    MessagePosted,
     MessageReceived,
     MessageReplied,
+    MessageSeen,
     ModelChosen,
     PermissionModeChosen,
     StopRequested,
 )
-from fleetlog.events.runs import Outcome, RunFinished, RunStarted
+from fleetlog.events.rules.chat.sessions import AgentSessions, task_thread
+from fleetlog.events.runs import Outcome, RunFinished, RunStarted, run_id
 from fleetlog.events.settings import MAX_HISTORY_MESSAGES, Mode
 from fleetlog.events.tasks import JobAssigned, JobDropped
 from fleetlog.events.text import Text
@@ -39,6 +43,12 @@ class Turn(Struct):
     fallback_index: int = 0  # how far down the fallback chain it is
     last: Outcome | None = None  # how the previous attempt ended
     stopped: bool = False
+    joined: int | None = None  # the message whose run has seen it, and with which it is closed
+    in_history: bool = False  # it has entered that with the message that it had joined
+    runner: str | None = None  # of its open run
+    remembered: bool = False  # a session has its last run
+    deferred_until: datetime | None = None
+    deferrals: int = 0
 
 
 class Job(Struct):
@@ -61,6 +71,9 @@ class HistoryMessage(Struct, frozen=True, array_like=True):
     seq: int = 0
     attached: tuple[str, ...] = ()
     attempts: int = 0
+    added: int = 0  # the seq at which it entered the history
+    run: str | None = None  # whose session has it
+    is_post: bool = False  # the agent said it unasked
 
 
 class Inbox(Struct):
@@ -75,6 +88,7 @@ class Inbox(Struct):
     models: dict[str, str | None] = field(default_factory=dict)
     modes: dict[str, Mode | None] = field(default_factory=dict)
     folders: dict[str, str | None] = field(default_factory=dict)
+    sessions: AgentSessions = field(default_factory=AgentSessions)
     last_active: datetime | None = None
 
     @property
@@ -90,9 +104,12 @@ class Inbox(Struct):
     def work(self) -> list[Turn | Job]:
         return [*self.turns.values(), *self.jobs.values()]
 
+    def joined_to(self, turn: Turn) -> list[Turn]:
+        return [other for other in self.turns.values() if other.joined == turn.seq]
+
     def apply(self, record: Record) -> None:
         if isinstance(record.event, MessageImported):
-            self._add_imported(record.event, record.by)
+            self._add_imported(record.event, record)
             return
         self.last_active = record.time
         match record.event:
@@ -101,29 +118,41 @@ class Inbox(Struct):
             case ConversationCleared(conversation=conversation):
                 self.history[conversation] = []
                 self.cleared[conversation] = record.seq
+                self.sessions.end_all(conversation)
                 if self.modes.get(conversation) == "bypass":
                     del self.modes[conversation]
             case ModelChosen(conversation=conversation, model=model):
                 self.models[conversation] = model
             case PermissionModeChosen(conversation=conversation, mode=mode):
                 self.modes[conversation] = mode
-            case RunStarted(trigger=trigger, run=run) if trigger in self.turns:
-                turn = self.turns[trigger]
-                turn.run, turn.started = run, record.seq
+            case RunStarted(trigger=trigger) as started if turn := self.turns.get(trigger):
+                turn.run, turn.started, turn.runner = started.run, record.seq, started.runner
                 turn.attempts += 1
+                turn.deferred_until = None
+                if not self.is_before_clearing(turn):
+                    self.sessions.begin(turn.message.conversation, record.seq, started)
             case JobAssigned() as assigned:
                 self.jobs[record.seq] = Job(record.seq, assigned)
-            case RunStarted(trigger=trigger, run=run) if trigger in self.jobs:
-                self.jobs[trigger].run, self.jobs[trigger].started = run, record.seq
+            case RunStarted(trigger=trigger) as started if job := self.jobs.get(trigger):
+                job.run, job.started = started.run, record.seq
+                self.sessions.begin(task_thread(job.assigned.task), record.seq, started)
             case JobDropped(job=seq):
                 self.jobs.pop(seq, None)
             case RunFinished() as finished:
                 self.jobs = {seq: job for seq, job in self.jobs.items() if job.run != finished.run}
-                self._end_run(finished)
+                self._end_run(finished, is_remembered=self.sessions.finish(record, finished))
+            case MessageSeen(message=seq, run=run) if seq in self.turns:
+                self.turns[seq].joined = next(turn.seq for turn in self.running if turn.run == run)
+            case MessageDeferred(message=seq, until=until) if turn := self.turns.get(seq):
+                turn.deferred_until, turn.fallback_index = until, 0
+                turn.deferrals += 1
+            case MessagePosted(conversation=conversation, text=text):
+                post = HistoryMessage(record.time, None, text, seq=record.seq, added=record.seq, is_post=True)
+                self._add_to_history(conversation, [post])
             case MessageReplied(reply_to=seq, text=text) if seq in self.turns or seq in self.handed:
-                self._close(seq, None, HistoryMessage(record.time, None, text))
-            case MessageFailed(reply_to=seq, outcome=outcome) if seq in self.turns or seq in self.handed:
-                self._close(seq, outcome)
+                self._close(seq, record, None, text)
+            case MessageFailed(reply_to=seq, outcome=outcome) as failed if seq in self.turns or seq in self.handed:
+                self._close(seq, record, outcome, failed.partial)
             case StopRequested(conversation=conversation, jobs=jobs):
                 for turn in self.turns.values():
                     turn.stopped = turn.stopped or conversation in (None, turn.message.conversation)
@@ -147,33 +176,61 @@ class Inbox(Struct):
         else:
             self.turns[record.seq] = turn
 
-    def _add_imported(self, message: MessageImported, by: str) -> None:
+    def _add_imported(self, message: MessageImported, record: Record) -> None:
         """Insert an imported message into its conversation's history, in time order."""
         if message.role == "system" or message.conversation in self.cleared:
             return
         messages = self.history.setdefault(message.conversation, [])
-        imported = HistoryMessage(message.occurred_at, by if message.role == "user" else None, message.text)
+        by = record.by if message.role == "user" else None
+        imported = HistoryMessage(message.occurred_at, by, message.text, seq=record.seq, added=record.seq)
         insort(messages, imported, key=lambda each: each.time)
         del messages[:-MAX_HISTORY_MESSAGES]
 
-    def _end_run(self, finished: RunFinished) -> None:
+    def _end_run(self, finished: RunFinished, *, is_remembered: bool) -> None:
         if turn := next((turn for turn in self.turns.values() if turn.run == finished.run), None):
-            turn.run = turn.started = None
+            turn.run = turn.started = turn.runner = None
+            turn.remembered = is_remembered
             turn.last = finished.outcome
             if finished.outcome != "interrupted":
                 turn.fallback_index += 1
             elif not finished.drained:
                 turn.crashes += 1
 
-    def _close(self, seq: int, failed: Outcome | None, *reply: HistoryMessage) -> None:
+    def is_before_clearing(self, turn: Turn) -> bool:
+        return turn.seq < self.cleared.get(turn.message.conversation, 0)
+
+    def _close(self, seq: int, record: Record, failed: Outcome | None, answer: Text | None) -> None:
         # A message enters the history as it closes, so each stands beside its reply however many were queued.
         turn = self.handed.pop(seq, None) or self.turns.pop(seq)
-        if seq < self.cleared.get(turn.message.conversation, 0):
+        joined = self.joined_to(turn)
+        for other in joined:
+            other.in_history, other.joined = True, None
+        if turn.in_history or self.is_before_clearing(turn):
             return
-        messages = self.history.setdefault(turn.message.conversation, [])
-        attached = tuple(attachment.name for attachment in turn.message.attachments)
-        received = HistoryMessage(turn.time, turn.by, turn.message.text, failed, seq, attached, turn.attempts)
-        messages += [received, *reply]
+        run = run_id(seq, turn.attempts) if turn.remembered else None
+        entries = [
+            HistoryMessage(
+                each.time,
+                each.by,
+                each.message.text,
+                failed,
+                each.seq,
+                tuple(attachment.name for attachment in each.message.attachments),
+                each.attempts,
+                added=record.seq,
+                run=None if failed else run,
+            )
+            for each in (turn, *joined)
+        ]
+        if answer:
+            entries.append(
+                HistoryMessage(record.time, None, answer, failed, record.seq, added=record.seq, run=entries[0].run)
+            )
+        self._add_to_history(turn.message.conversation, entries)
+
+    def _add_to_history(self, conversation: str, entries: list[HistoryMessage]) -> None:
+        messages = self.history.setdefault(conversation, [])
+        messages += entries
         del messages[:-MAX_HISTORY_MESSAGES]
 
 

@@ -13,11 +13,12 @@ def post_to(
     files: tuple[Attachment, ...] = (),
     approval: str | None = None,
     about: int | None = None,
+    task: str | None = None,
 ) -> list[Event]:
     """Return the events that queue a post in a chat, or in reply to a message. With no destination there are none.
 
     The texts are joined with nothing between them. `agent` is whose words they are, `approval` is the request that the
-    post's buttons answer, and `about` is the seq of the event that it announces.
+    post's buttons answer, `about` is the seq of the event that it announces, and `task` hears a reply to it.
     """
     if not destination:
         return []
@@ -32,5 +33,6 @@ def post_to(
         reply_to=origin.message if origin else None,
         approval=approval,
         about=about,
+        task=task,
     )
     return [queued]

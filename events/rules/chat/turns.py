@@ -1,34 +1,59 @@
 """Which messages an agent takes up next, and what the end of a run means for its message."""
 
 from collections.abc import Container
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from fleetlog.events.event import Event
-from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.messages import MessageDeferred, MessageFailed, MessageReplied
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.chat.replies import post_reply
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.fleet.models import chain_for
+from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.settings import AgentSettings, BackendSettings, Settings
 from fleetlog.events.text import Text
 
 RETRIES_AFTER_A_CRASH = 2
 CONVERSATIONS_AT_ONCE = 4
+_MOST_DEFERRALS = 3
+_AFTER_A_RESET = timedelta(seconds=5)  # the provider's clock may be behind
 STOPPED = "Stopped on request."
 
 
-def next_turns(inbox: Inbox, held: Container[int] = ()) -> list[Turn]:
-    """Return the turns that may start: the oldest message of each idle conversation, as far as there is room."""
-    oldest: dict[str, Turn] = {}
+def next_turns(inbox: Inbox, now: datetime, held: Container[int] = ()) -> list[Turn]:
+    """Return the turns that may start: the oldest message of each idle conversation, as far as there is room.
+
+    One that waits for a usage limit holds up no other, since the next may be for another model.
+    """
+    oldest = {turn.message.conversation: turn for turn in inbox.running}
     for turn in inbox.turns.values():
-        if turn.seq not in held:
+        if turn.seq not in held and not turn.joined and not (turn.deferred_until and now < turn.deferred_until):
             oldest.setdefault(turn.message.conversation, turn)
     waiting = [turn for turn in oldest.values() if not turn.run and not turn.stopped]
     return waiting[: max(CONVERSATIONS_AT_ONCE - len(inbox.running), 0)]
 
 
-def may_start(inbox: Inbox, control: FleetControlState, turn: Turn) -> bool:
-    return control.may_start and turn in next_turns(inbox, control.held)
+def may_start(inbox: Inbox, control: FleetControlState, turn: Turn, now: datetime) -> bool:
+    return control.may_start and turn in next_turns(inbox, now, control.held)
+
+
+def run_to_join(inbox: Inbox, turn: Turn) -> Turn | None:
+    """Return the turn whose open run is to be given a waiting message. None if that has to queue."""
+    message = turn.message
+    running = next((each for each in inbox.running if each.message.conversation == message.conversation), None)
+    if not running or not message.steer or turn.attempts or turn.joined or turn.stopped or running.stopped:
+        return None
+    is_alike = (turn.mode, message.model, message.workdir) == (
+        running.mode,
+        running.message.model,
+        running.message.workdir,
+    )
+    can_take_it = traits_of(str(running.runner)).has_sessions and not inbox.is_before_clearing(running)
+    return running if is_alike and can_take_it else None
 
 
 def backend_for(turn: Turn, settings: Settings, agent_settings: AgentSettings) -> BackendSettings:
@@ -37,25 +62,33 @@ def backend_for(turn: Turn, settings: Settings, agent_settings: AgentSettings) -
     return chain[min(turn.fallback_index, len(chain) - 1)]  # the chain may have shrunk since the last attempt
 
 
-def fail(turn: Turn, outcome: Outcome, reason: Text) -> list[Event]:
-    """Close a turn's message as failed, and post the reason where it came from."""
+def fail(inbox: Inbox, turn: Turn, outcome: Outcome, reason: Text, partial: Text | None = None) -> list[Event]:
+    """Close a turn's messages as failed, and post the reason where it came from, after any half of an answer."""
     agent = turn.message.agent
     texts = (reason,) if outcome == "stopped" else (Text.of(f"{agent} could not answer ({outcome}). "), reason)
+    failed = MessageFailed(agent=agent, reply_to=turn.seq, outcome=outcome, reason=reason)
     return [
-        MessageFailed(agent=agent, reply_to=turn.seq, outcome=outcome, reason=reason),
+        replace(failed, partial=partial),
+        *(replace(failed, reply_to=other.seq, along_with=turn.seq) for other in inbox.joined_to(turn)),
+        *(post_reply(turn.message, partial, markdown=True) if partial else ()),
         *post_reply(turn.message, *texts),
     ]
 
 
 def close_unwanted(inbox: Inbox, agent_settings: AgentSettings | None) -> list[Event]:
-    """Close the waiting messages that were stopped, or whose agent was removed."""
+    """Close the waiting messages that were stopped, or whose agent was removed.
+
+    A run in their conversation is closed first, so that the history keeps the order of what was said.
+    """
     reason = Text.of(STOPPED if agent_settings else f"The agent {inbox.agent} was removed.")
-    unwanted = [turn for turn in inbox.turns.values() if not turn.run and (turn.stopped or not agent_settings)]
-    return [event for turn in unwanted for event in fail(turn, "stopped", reason)]
+    busy = {turn.message.conversation for turn in inbox.running if turn.stopped or not agent_settings}
+    waiting = (turn for turn in inbox.turns.values() if not turn.joined and turn.message.conversation not in busy)
+    unwanted = [turn for turn in waiting if not turn.run and (turn.stopped or not agent_settings)]
+    return [event for turn in unwanted for event in fail(inbox, turn, "stopped", reason)]
 
 
-def finish(inbox: Inbox, finished: RunFinished, agent_settings: AgentSettings | None) -> list[Event]:
-    """End a run, and close its message unless another attempt is due. A run that is not open yields nothing."""
+def finish(inbox: Inbox, finished: RunFinished, settings: Settings, now: datetime) -> list[Event]:
+    """End a run, and close its messages unless another attempt is due. A run that is not open yields nothing."""
     turn = next((turn for turn in inbox.running if turn.run == finished.run), None)
     if turn is None:
         return []
@@ -70,13 +103,26 @@ def finish(inbox: Inbox, finished: RunFinished, agent_settings: AgentSettings | 
             conversation=message.conversation,
             private=message.private,
         )
-        return [finished, reply]
+        along = (replace(reply, reply_to=other.seq, along_with=turn.seq) for other in inbox.joined_to(turn))
+        return [finished, reply, *along]
     if finished.outcome == "interrupted":
         if finished.drained or turn.crashes < RETRIES_AFTER_A_CRASH:
             return [finished]
         reason = Text.of(f"Its run was interrupted {turn.crashes + 1} times. Check what it did, then send it again.")
     elif finished.outcome not in ("stopped", "capped"):
-        has_fallback = agent_settings and turn.fallback_index + 1 < len(agent_settings.chain)
-        if has_fallback:
+        agent_settings = settings.agents.get(inbox.agent)
+        if agent_settings and turn.fallback_index + 1 < len(agent_settings.chain):
             return [finished]
-    return [finished, *fail(turn, finished.outcome, reason)]
+        if finished.outcome == "quota" and finished.retry_at and turn.deferrals < _MOST_DEFERRALS:
+            return [finished, *_defer(turn, max(finished.retry_at, now) + _AFTER_A_RESET, settings)]
+    return [finished, *fail(inbox, turn, finished.outcome, reason, finished.partial)]
+
+
+def _defer(turn: Turn, until: datetime, settings: Settings) -> list[Event]:
+    deferred = MessageDeferred(agent=turn.message.agent, message=turn.seq, until=until)
+    return [deferred, *post_reply(turn.message, Text.of(describe_deferral(deferred, settings)))]
+
+
+def describe_deferral(deferred: MessageDeferred, settings: Settings) -> str:
+    until = deferred.until.astimezone(ZoneInfo(settings.timezone))
+    return f"{deferred.agent} is at its usage limit. The message is kept, and is answered at {until:%a %H:%M %Z}."

@@ -26,7 +26,7 @@ def why_withheld(board: Board, settings: Settings, issue: Issue) -> str | None:
 
 
 def _is_in_progress(task: Task, agent: str) -> bool:
-    if not (issue := task.issue) or issue.assignee.agent != agent or task.parked:
+    if not (issue := task.issue) or issue.assignee.agent != agent or task.parked or task.question:
         return False
     is_waiting = why_not_queued(issue.state, issue.labels, issue.details)
     return not is_waiting and (issue.state.column == "in_progress" or task.claim is not None)

@@ -14,6 +14,7 @@ from fleetlog.events.runs import (
     ToolCalled,
     ToolReturned,
 )
+from fleetlog.events.sessions import ModelPrompted, RunSteered
 from fleetlog.events.text import Text
 
 _COMPACT_AT = 0.8
@@ -23,6 +24,7 @@ class ToolCallRound(Struct):
     """One response of the model, and the results of its tool calls."""
 
     answer: ModelAnswered
+    prompts: list[ModelPrompted] = field(default_factory=list)  # what was said to the model before it
     begun: set[str] = field(default_factory=set)
     results: dict[str, ToolReturned] = field(default_factory=dict)
 
@@ -32,7 +34,8 @@ class ToolCallRound(Struct):
 
     @property
     def size(self) -> int:
-        return sum(part.text.size for part in self.answer.parts) + self.returned_size
+        said = sum(prompt.text.size for prompt in self.prompts) + sum(part.text.size for part in self.answer.parts)
+        return said + self.returned_size
 
     @property
     def returned_size(self) -> int:
@@ -44,12 +47,22 @@ class AgentLoopState(Struct):
 
     summary: Text | None = None
     exchanges: list[ToolCallRound] = field(default_factory=list)  # since the summary
-    turns: int = 0
+    prompts: list[ModelPrompted] = field(default_factory=list)  # since the last exchange
+    request: list[ModelPrompted] = field(default_factory=list)  # this turn's prompt and steers, which a summary keeps
+    turns: int = 0  # responses to that request
 
     def apply(self, step: Event) -> None:
         match step:
+            case ModelPrompted():
+                self.prompts.append(step)
+                self.request, self.turns = [step], 0
+            case RunSteered(run=run, parts=parts):
+                steer = ModelPrompted(run=run, text=Text.of("".join(part.content for part in parts)))
+                self.prompts.append(steer)
+                self.request.append(steer)
             case ModelAnswered():
-                self.exchanges.append(ToolCallRound(step))
+                self.exchanges.append(ToolCallRound(step, self.prompts))
+                self.prompts = []
                 self.turns += 1
             case ToolCalled() if self.exchanges:
                 self.exchanges[-1].begun.add(step.call)
@@ -57,14 +70,14 @@ class AgentLoopState(Struct):
                 self.exchanges[-1].results[step.call] = step
             case ContextCompacted():
                 self.summary = step.summary
-                self.exchanges = []
+                self.exchanges, self.prompts = [], list(self.request)
 
     def next_call(self) -> tuple[ModelResponsePart, bool] | None:
         """Return the first tool call with no result, and whether it has begun.
 
         A call that has begun was cut off, and must not run again.
         """
-        if not self.exchanges:
+        if not self.exchanges or self.prompts:
             return None
         last = self.exchanges[-1]
         for call in last.calls:
@@ -74,16 +87,17 @@ class AgentLoopState(Struct):
 
     def reply(self) -> list[Text] | None:
         """Return the texts of the last response, or None if there is none or it called a tool."""
-        if not self.exchanges or self.exchanges[-1].calls:
+        if not self.exchanges or self.exchanges[-1].calls or self.prompts:
             return None
         return [part.text for part in self.exchanges[-1].answer.parts if part.kind == "text"]
 
     def tokens(self, prompt_bytes: int) -> int:
         """Estimate the tokens of the next request, using the provider's own count as far as it goes."""
+        unsent = sum(prompt.text.size for prompt in self.prompts)
         if self.exchanges and (counted := self.exchanges[-1].answer.context_tokens):
-            return counted + self.exchanges[-1].returned_size // BYTES_PER_TOKEN
+            return counted + (self.exchanges[-1].returned_size + unsent) // BYTES_PER_TOKEN
         summary = self.summary.size if self.summary else 0
-        return (prompt_bytes + summary + sum(exchange.size for exchange in self.exchanges)) // BYTES_PER_TOKEN
+        return (prompt_bytes + summary + unsent + sum(exchange.size for exchange in self.exchanges)) // BYTES_PER_TOKEN
 
     def needs_compaction(self, prompt_bytes: int, window: int) -> bool:
         """Return whether the context is full enough to be compacted."""

@@ -3,53 +3,20 @@
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
-from msgspec import Struct
-
 from fleetlog.events.rules.changes.review import ends_in_a_change
-from fleetlog.events.rules.chat.inbox import HistoryMessage, Turn
+from fleetlog.events.rules.chat.inbox import Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.runs.recap import paste_pointer
+from fleetlog.events.rules.runs.wording import PromptTemplates, attached_files, clock_time
+from fleetlog.events.rules.tasks.board import Board, Task, TaskRemark
 from fleetlog.events.rules.tasks.issue_state import Issue
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
-from fleetlog.events.runs import Outcome, Prompt, run_id
-from fleetlog.events.settings import HistorySettings, Mode
+from fleetlog.events.runs import Outcome, Prompt
+from fleetlog.events.settings import Mode
 from fleetlog.events.text import GAP, Text
 
 # Low for English, about right for code and for Chinese, so that the estimate errs towards fitting.
 BYTES_PER_TOKEN = 3
-
-
-class PromptTemplates(Struct, frozen=True, forbid_unknown_fields=True):
-    """The sentences that Fleetlog itself puts in a prompt."""
-
-    identity: str
-    history: str
-    trimmed: str
-    theirs: str
-    unanswered: str
-    begun: str
-    yours: str
-    interrupted: str
-    failed_over: str
-    message: str
-    telegram: str
-    teammates: str
-    quote: str
-    attached: str
-    signals: str
-    files: str
-    trouble: str
-    task: str
-    issue_signals: str
-    worktree: str
-    issue: str
-    comments: str
-    guide: str
-    command: str
-    plan: str
-    contained: str
-    duties: dict[str, str]
-    briefing: dict[str, str]
 
 
 def system_prompt(templates: PromptTemplates, agent: str, files: PromptFilesState) -> tuple[Text, ...]:
@@ -71,53 +38,43 @@ def guide_and_mode_rules(templates: PromptTemplates, guide: Text | None, mode: M
     return parts
 
 
-def recent_history(
-    history: Sequence[HistoryMessage], settings: HistorySettings, now: datetime
-) -> Sequence[HistoryMessage]:
-    """Return the messages of a history that are in the time window, within the settings' limits on their number."""
-    in_window = sum(entry.time >= now - settings.window for entry in history)
-    count = min(max(in_window, settings.min_messages), settings.max_messages)
-    return history[max(len(history) - count, 0) :]
+def message_request(
+    templates: PromptTemplates, turn: Turn, joined: Sequence[Turn], zone: tzinfo, team: Sequence[str], *, is_paste: bool
+) -> list[Text]:
+    """Build the end of a message's prompt: the message, and any that joined an earlier attempt at it.
 
-
-def message_prompt(
-    templates: PromptTemplates,
-    system: tuple[Text, ...],
-    history: Sequence[HistoryMessage],
-    turn: Turn,
-    zone: tzinfo,
-    context_tokens: int,
-    team: Sequence[str] = (),
-) -> tuple[Prompt, int]:
-    """Build the prompt for a message, and return it with the number of history messages that did not fit.
-
-    The system prompt and the message itself are never trimmed.
+    One that `is_paste` does not fit the model's window, and is left to a file.
     """
-    heading = templates.message.format(by=turn.by, time=clock_time(turn.time, zone))
-    request = [
-        *earlier_attempt(templates, turn.last),
-        *_message_context(templates, turn, team),
-        Text.of(heading),
-        turn.message.text,
-    ]
-    entries = [
-        [
-            _label(templates, entry),
-            entry.text,
-            GAP,
-            *_attached(templates, entry.seq, entry.attached),
-            *_failed_run_note(templates, entry),
-        ]
-        for entry in history
-    ]
-    room = context_tokens * BYTES_PER_TOKEN - _size([*system, *request]) - len(templates.history + templates.trimmed)
-    while entries and sum(map(_size, entries)) > room:
-        del entries[0]
-    trimmed = len(history) - len(entries)
-    preamble = [Text.of(templates.history)] if history else []
-    if trimmed:
-        preamble.append(Text.of(templates.trimmed.format(count=trimmed)))
-    return Prompt(system=system, user=(*preamble, *(part for parts in entries for part in parts), *request)), trimmed
+    parts = earlier_attempt(templates, turn.last)
+    if turn.message.origin:
+        teammates = templates.teammates.format(names=", ".join(team)) if team else ""
+        parts.append(Text.of(templates.telegram + teammates))
+    parts += _message_parts(templates, templates.message, turn, zone)
+    if is_paste:
+        parts[-1] = paste_pointer(templates, turn.seq, turn.message.text)
+    return [*parts, *(part for other in joined for part in (GAP, *steer_parts(templates, other, zone)))]
+
+
+def steer_parts(templates: PromptTemplates, turn: Turn, zone: tzinfo) -> list[Text]:
+    """Word a message that came during a run."""
+    return _message_parts(templates, templates.steer, turn, zone)
+
+
+def _message_parts(templates: PromptTemplates, heading: str, turn: Turn, zone: tzinfo) -> list[Text]:
+    message = turn.message
+    quote = [Text.of(templates.quote), message.quote, GAP] if message.quote else []
+    files = attached_files(templates, turn.seq, [attachment.name for attachment in message.attachments])
+    return [*quote, *files, Text.of(heading.format(by=turn.by, time=clock_time(turn.time, zone))), message.text]
+
+
+def remark_parts(templates: PromptTemplates, remark: TaskRemark) -> list[Text]:
+    """Word what someone said to a task."""
+    asked = [Text.of(templates.asked), remark.question, GAP] if remark.question else []
+    return [*asked, Text.of(templates.remark.format(by=remark.by)), remark.text]
+
+
+def _remarks(templates: PromptTemplates, task: Task) -> list[Text]:
+    return [part for remark in task.remarks for part in (GAP, *remark_parts(templates, remark))]
 
 
 def task_prompt(
@@ -147,7 +104,7 @@ def task_prompt(
         parts.append(Text.of(templates.files.format(project=place, files=", ".join(spec.files))))
     due = f", due {clock_time(task.due, zone)}" if task.due else ""
     parts += [Text.of(templates.task.format(task=task.id, due=due, time=clock_time(now, zone))), spec.title]
-    return Prompt(system=system, user=(*parts, GAP, spec.notes) if spec.notes else tuple(parts))
+    return Prompt(system=system, user=(*parts, *([GAP, spec.notes] if spec.notes else []), *_remarks(templates, task)))
 
 
 def _change_context(templates: dict[str, str], board: Board, task: Task, branch: str) -> list[Text]:
@@ -205,7 +162,7 @@ def issue_prompt(
     parts += [heading, details.title, GAP, details.description]
     if issue.comments:
         parts += [Text.of(templates.comments), *(part for comment in issue.comments for part in (GAP, comment.text))]
-    return Prompt(system=system, user=tuple(parts))
+    return Prompt(system=system, user=(*parts, *_remarks(templates, task)))
 
 
 def earlier_attempt(templates: PromptTemplates, last: Outcome | None) -> list[Text]:
@@ -213,47 +170,3 @@ def earlier_attempt(templates: PromptTemplates, last: Outcome | None) -> list[Te
     if last is None:
         return []
     return [Text.of(templates.interrupted if last == "interrupted" else templates.failed_over.format(outcome=last))]
-
-
-def clock_time(time: datetime, zone: tzinfo) -> str:
-    return time.astimezone(zone).strftime("%A %Y-%m-%d %H:%M %Z")
-
-
-def attachment_path(seq: int, name: str) -> str:
-    """Return where a run finds a message's file, relative to its work directory."""
-    return f".fleetlog/{seq}/{name}"
-
-
-def _message_context(templates: PromptTemplates, turn: Turn, team: Sequence[str]) -> list[Text]:
-    """Describe a message's context: that it came from Telegram, what it quotes, and its attachments."""
-    message = turn.message
-    parts: list[Text] = []
-    if message.origin:
-        teammates = templates.teammates.format(names=", ".join(team)) if team else ""
-        parts.append(Text.of(templates.telegram + teammates))
-    if message.quote:
-        parts += [Text.of(templates.quote), message.quote, GAP]
-    return [*parts, *_attached(templates, turn.seq, [attachment.name for attachment in message.attachments])]
-
-
-def _attached(templates: PromptTemplates, seq: int, names: Sequence[str]) -> list[Text]:
-    paths = ", ".join(attachment_path(seq, name) for name in names)
-    return [Text.of(templates.attached.format(paths=paths))] if names else []
-
-
-def _failed_run_note(templates: PromptTemplates, entry: HistoryMessage) -> list[Text]:
-    if not (entry.failed and entry.attempts):
-        return []
-    return [Text.of(templates.begun.format(run=run_id(entry.seq, entry.attempts)))]
-
-
-def _label(templates: PromptTemplates, entry: HistoryMessage) -> Text:
-    if entry.by is None:
-        return Text.of(templates.yours)
-    return Text.of(
-        (templates.unanswered if entry.failed else templates.theirs).format(by=entry.by, outcome=entry.failed)
-    )
-
-
-def _size(parts: Sequence[Text]) -> int:
-    return sum(part.size for part in parts)

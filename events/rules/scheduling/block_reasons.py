@@ -29,6 +29,8 @@ def block_reason_of(scheduler: SchedulerState, task: Task, locks: TaskFileLocks,
         return None
     if task.parked:
         return BlockReason("parked")
+    if task.question:
+        return BlockReason(f"waits for `fleetlog task answer {task.id} TEXT`")
     if task.waits_for:
         return BlockReason(f"waits for {', '.join(task.waits_for)}")
     if awaits_run(scheduler.board, task):

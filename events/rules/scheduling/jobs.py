@@ -131,6 +131,8 @@ def settle(
     if setback and finished.error:
         return transition.refuse(finished.error.content) if setback == "lasting" else transition.fail(finished.error)
     if outcome == "ok":
+        if not delivered and must_go_on(task, signals):
+            return transition.release()
         if delivered and delivered.problem:
             return transition.fail(delivered.problem, is_nearly_done=True)
         if task.issue:
@@ -154,6 +156,12 @@ def settle(
     if outcome != "capped" and agent_settings and job.fallback_index + 1 < len(agent_settings.chain):
         return transition.release(finished, fallback_index=job.fallback_index + 1)
     return transition.fail(finished.error or Text.of(outcome))
+
+
+def must_go_on(task: Task, signals: Sequence[ResolvedControlWord]) -> bool:
+    """Whether a run that ended well leaves its task open: it has not heard all that was said, or awaits an answer."""
+    is_finished = any(signal.word in ("TASK_DONE", "LINEAR_SHIP") for signal in signals)
+    return bool(task.unheard or (task.question and not is_finished))
 
 
 def says_done(signals: Sequence[ResolvedControlWord], *, expects_signal: bool) -> bool:

@@ -121,10 +121,15 @@ def _answer(scheduler: SchedulerState, workflow: OpenWorkflowState) -> list[Even
             f" `git merge {merged.branch}`. `/bgsub join {workflow.id}` shows the result."
         )
     if message and not workflow.was_stuck:
-        where = {"agent": message.agent, "conversation": message.conversation}
-        events.append(
-            MessageReplied(text=result, reply_to=workflow.seq - 1, run=workflow.id, private=message.private, **where)
+        replied = MessageReplied(
+            agent=message.agent,
+            conversation=message.conversation,
+            text=result,
+            reply_to=workflow.seq - 1,
+            run=workflow.id,
+            private=message.private,
         )
+        events.append(replied)
     return [*events, *(post_reply(message, result, markdown=True) if message else ())]
 
 

@@ -19,6 +19,25 @@ from fleetlog.events.tasks import BOARD, TaskClaimed, TaskEvent, TaskSpec
 from fleetlog.events.text import Text
 
 _RELEASED_CLAIMS_KEPT = 200
+_COMPLETIONS_KEPT = 100
+
+
+class TaskRemark(Struct):
+    """What someone said to a task."""
+
+    seq: int
+    by: str
+    text: Text
+    question: Text | None = None  # that it answers
+    heard_by: str | None = None  # the first run
+
+
+class RecentCompletion(Struct, frozen=True):
+    """The completion of a task, with its place in the log."""
+
+    seq: int
+    time: datetime
+    event: tasks.TaskCompleted
 
 
 class Task(Struct, omit_defaults=True):
@@ -41,6 +60,9 @@ class Task(Struct, omit_defaults=True):
     reply: Text | None = None  # of its last completion
     settled_changes: int = 0
     is_sent_back: bool = False  # it is to be revised now, even if it repeats and its next time has not come
+    round_began: int = 0  # the seq at which a repeating task moved on to its next time
+    remarks: list[TaskRemark] = field(default_factory=list)  # since it was last completed
+    question: tasks.TaskAsked | None = None  # that waits for an answer
     # The fields below count from when the task was last completed or reopened.
     failures: int = 0
     stalls: int = 0  # runs that made no progress
@@ -56,8 +78,23 @@ class Task(Struct, omit_defaults=True):
         """Return the task's claim, unless it has none or the lease has run out."""
         return self.claim if self.lease_until and now < self.lease_until else None
 
-    def apply(self, event: TaskEvent) -> None:
+    @property
+    def unheard(self) -> list[TaskRemark]:
+        return [remark for remark in self.remarks if not remark.heard_by]
+
+    def apply(self, event: TaskEvent, record: Record) -> None:
+        if isinstance(event, tasks.TaskCompleted | tasks.TaskSkipped) and event.next_due:
+            self.round_began = record.seq
         match event:
+            case tasks.TaskAsked():
+                self.question = event
+            case tasks.TaskTold(text=text):
+                # Any word to a task that waits lets it go on. It asks again if that was no answer.
+                asked, self.question = self.question, None
+                self.remarks.append(TaskRemark(record.seq, record.by, text, asked.question if asked else None))
+            case tasks.TaskHeard(told=told, run=run):
+                for remark in (each for each in self.unheard if each.seq == told):
+                    remark.heard_by = run
             case TaskClaimed(until=until):
                 if self.claim is not None:  # the last claim ran out, and no heartbeat recorded the failure
                     self.failures += 1
@@ -77,6 +114,7 @@ class Task(Struct, omit_defaults=True):
                 self._end_claim(stalled=False)
                 self.is_sent_back = False
                 self.reply = event.summary
+                self.remarks, self.question = [], None
                 if next_due:
                     self.due = next_due
                     self.reset_attempts()
@@ -97,6 +135,7 @@ class Task(Struct, omit_defaults=True):
                 self.parked = True
                 self.trouble = reason
             case tasks.TaskReopened():
+                self.question = None
                 self.reset_attempts()
 
     def charge(self, usage: Usage) -> None:
@@ -137,6 +176,7 @@ class Board(Struct):
     workflows: WorkflowsState = field(default_factory=WorkflowsState)
     changes: ChangesState = field(default_factory=ChangesState)
     in_review: dict[str, Task] = field(default_factory=dict)  # the done tasks that a revision could reopen
+    lately: list[RecentCompletion] = field(default_factory=list)
 
     streams = (BOARD, BUDGET, LINEAR, LINEAR_OUTBOX)
 
@@ -207,12 +247,13 @@ class Board(Struct):
         held = task.claim
         if held and not task.live_claim(record.time):
             task.lapsed = tuple({*task.lapsed, held.agent})
-        task.apply(event)
+        task.apply(event, record)
         if held and not task.claim and record.by == agent_stream(held.agent):
             self.released_claims = [*self.released_claims, held.claim][-_RELEASED_CLAIMS_KEPT:]
         if isinstance(event, TaskClaimed) and event.served:
             self.last_served[event.agent] = record.seq
         if isinstance(event, tasks.TaskCompleted):
+            self.lately = [*self.lately, RecentCompletion(record.seq, record.time, event)][-_COMPLETIONS_KEPT:]
             self._stop_waiting_for(task.id)
             if not event.next_due:
                 task.done = record.time

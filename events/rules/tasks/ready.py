@@ -29,7 +29,8 @@ def ready_at(task: Task, settings: Settings) -> datetime:
 
 
 def is_ready(task: Task, settings: Settings, now: datetime) -> bool:
-    return not (task.done or task.parked or task.waits_for or task.live_claim(now)) and ready_at(task, settings) <= now
+    is_held = task.done or task.parked or task.question or task.waits_for or task.live_claim(now)
+    return not is_held and ready_at(task, settings) <= now
 
 
 def serving_order(task: Task) -> tuple[object, ...]:

@@ -1,11 +1,12 @@
 """What becomes of a task when an attempt at it ends: repeats, cooldowns and the loop breaker."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from fleetlog.events import tasks
+from fleetlog.events.control import AlertRaised
 from fleetlog.events.event import Event
 from fleetlog.events.money import sum_known
 from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts, raise_alert
@@ -50,7 +51,16 @@ class TaskTransitionBuilder(Struct, frozen=True):
             next_due=self._next_due(),
             notify=spec.notify_on == "always",
         )
-        return [completed, *clear_alerts(self.control, parked_subject(self.task.id))]
+        return [completed, *clear_alerts(self.control, parked_subject(self.task.id)), *self._alert_of_unheard()]
+
+    def _alert_of_unheard(self) -> list[Event]:
+        name = self.task.id
+        if not (self.task.unheard and self.task.claim):
+            return []
+        text = (
+            f"{name} was finished before it heard what was last said to it. `fleetlog task show {name}` has its result."
+        )
+        return [AlertRaised(subject=f"unheard/{name}", text=Text.of(text), until=self.now + timedelta(days=1))]
 
     def fail(self, reason: Text, *, is_nearly_done: bool = False) -> list[Event]:
         """Fail the attempt, with a cooldown that grows with each failure."""

@@ -26,6 +26,10 @@ MODELS = (
     "ollama:qwen3:8b",
     "studio:a-local-model",
 )
+_HEADING = re.compile(
+    r"# (?:The message to answer|Your task,|Your issue,|(A message that came while|A word on your task))"
+)
+_RESULT = re.compile(r'"type": "(?:tool_result|function_call_output)"|"role": "tool"|"functionResponse"')
 _ERRORS = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
 _DIALECTS = {
     "/v1/messages": dialects.Anthropic,
@@ -95,6 +99,17 @@ class ModelServer(LoopbackServer):
         return self.cues.get(
             max(filter(request.__contains__, list(self.cues)), key=request.rfind, default=None), [Step("Hello.")]
         )
+
+    def start_of_work(self, request):
+        """Return where the work at hand begins in a request: at its first prompt, or at a steer that has a cue."""
+        start = previous = 0
+        for heading in _HEADING.finditer(request):
+            if heading[1]:
+                is_new = any(cue in request[heading.end() :].partition('"')[0] for cue in list(self.cues))
+            else:
+                is_new = "An earlier attempt at this" not in request[previous : heading.start()]
+            start, previous = heading.start() if is_new else start, heading.end()
+        return start
 
     def environment(self, runner, home):
         """What makes a real CLI talk to this server and to nothing else. `home` is an empty folder."""
@@ -220,7 +235,8 @@ class ModelHandler(QuietHandler):
         return None
 
     def step(self, body, results):
-        *steps, last = self.server.script(json.dumps(body, ensure_ascii=False))
+        *steps, last = self.server.script(request := json.dumps(body, ensure_ascii=False))
+        results -= len(_RESULT.findall(request, 0, self.server.start_of_work(request)))
         for step in steps:
             if (results := results - 1 - len(step.more)) < 0:
                 return step

@@ -1,0 +1,155 @@
+"""Moving an agent CLI's session from the log to the place where the CLI looks for it, and its new lines back."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+from fleetlog.actors.agent.runners.program import run_captured
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, SessionUnusableError
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
+from fleetlog.actors.host.sandbox.path_policy import open_regular_file
+from fleetlog.events.errors import Refused
+from fleetlog.events.sessions import SessionLinesSaved
+from fleetlog.events.text import Text
+
+MOST_SESSION_BYTES = 40 * 2**20  # that one run adds. Beyond it, the next run has a recap
+_SAVE_EVERY_S = 0.5
+_PROBE_TIMEOUT = timedelta(minutes=1)
+_versions: dict[tuple[str, int], str] = {}  # by each program's real path and the time of its installation
+
+
+class SessionRecorder:
+    """The session of one run of an agent CLI, as far as the log has it."""
+
+    def __init__(self, program: str, request: RunRequest, report: Report, mask: Callable[[str], str]) -> None:
+        self._program = program
+        self._request = request
+        self._report = report
+        self._mask = mask
+        self._version = request.session.version if request.session else ""
+        self._size = 0
+        self.count = len(request.session.lines) if request.session else 0
+        self.context_tokens: int | None = None
+
+    def note_version(self, version: str) -> None:
+        """Take in the version that the running CLI has named."""
+        self._version = version
+        if key := self._installation():
+            _versions[key] = version
+
+    def must_fit_the_cli(self, cancel: CancelToken) -> None:
+        """Raise SessionUnusableError if another version of the CLI has written the session."""
+        if not (session := self._request.session):
+            return
+        if not (key := self._installation()) or not (version := _versions.get(key)):
+            try:
+                printed, ended = run_captured(self._request, cancel, [self._program, "--version"], b"", _PROBE_TIMEOUT)
+            except OSError:
+                return  # the run itself says what is wrong
+            version = session.version if not ended.succeeded or session.version in printed.split() else ""
+        if version != session.version:
+            raise SessionUnusableError(f"another version of {self._program} ({session.version}) has written it")
+
+    def _installation(self) -> tuple[str, int] | None:
+        request = self._request
+        is_in_an_image = request.sandbox and request.sandbox.engine
+        found = None if is_in_an_image else shutil.which(self._program, path=request.env.get("PATH"))
+        return (os.path.realpath(found), Path(found).stat().st_ctime_ns) if found else None
+
+    def add(self, name: str, lines: Sequence[bytes]) -> None:
+        """Save the session's next lines."""
+        body = b"".join(line + b"\n" for line in lines)
+        if not body or self._size > MOST_SESSION_BYTES:
+            return
+        self._size += len(body)
+        # An empty part stands for one that is too large, and makes the session count as cut.
+        text = self._mask(body.decode(errors="replace")) if self._size <= MOST_SESSION_BYTES else ""
+        saved = SessionLinesSaved(
+            run=self._request.run,
+            session=name,
+            version=self._version,
+            first=self.count,
+            lines=Text.of(text),
+            context_tokens=self.context_tokens,
+        )
+        self._report(saved)
+        self.count += len(lines)
+
+
+class SessionFile:
+    """The file to which a CLI appends its session. It exists only for the length of a run."""
+
+    def __init__(
+        self,
+        recorder: SessionRecorder,
+        request: RunRequest,
+        folder: EnvOverridablePath,
+        keeps: Callable[[bytes], bool] = lambda _: True,
+    ) -> None:
+        self._recorder = recorder
+        self._request = request
+        self._keeps = keeps
+        sandbox = request.sandbox
+        env = {**request.env, **sandbox.env, "HOME": str(sandbox.home)} if sandbox else request.env
+        self._folder = request.workdir / folder.path({name: value for name, value in env.items() if value})
+        self._name = request.session.name if request.session else None
+        self._offset = 0
+        self._saved_at = 0.0
+        self.pattern: str | None = None  # by which a new session's file is found in the CLI's folder
+
+    def _path(self) -> Path | None:
+        """Return the file's real path, unless a link of the agent's leads to a place that is closed to it."""
+        if not self._name and self.pattern:
+            self._name = next((str(each.relative_to(self._folder)) for each in self._folder.glob(self.pattern)), None)
+        if not self._name:
+            return None
+        path, sandbox = Path(os.path.realpath(self._folder / self._name)), self._request.sandbox
+        is_allowed = not sandbox or path.is_relative_to(sandbox.home.resolve()) or sandbox.path_policy().can_write(path)
+        return path if is_allowed else None
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Put the saved session in place for the block, and save what is new at its end."""
+        if session := self._request.session:
+            self._restore(b"".join(line + b"\n" for line in session.lines))
+        try:
+            yield
+            self.save()
+        finally:
+            with suppress(OSError):  # the log has it, masked and erasable
+                if path := self._path():
+                    path.unlink()
+                    shutil.rmtree(path.with_suffix(""), ignore_errors=True)  # its subagents and long outputs
+
+    def _restore(self, content: bytes) -> None:
+        try:
+            if not (path := self._path()):
+                raise Refused("a link leads out of the home")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open_regular_file(path, writes=True) as file:
+                os.fchmod(file.fileno(), 0o600)
+                self._offset = file.write(content)
+        except (OSError, Refused) as error:
+            raise SessionUnusableError(f"its file cannot be written ({error})") from None
+
+    def save_if_due(self) -> None:
+        if time.monotonic() - self._saved_at >= _SAVE_EVERY_S:
+            self.save()
+
+    def save(self) -> None:
+        self._saved_at = time.monotonic()
+        try:
+            if not (path := self._path()):
+                return
+            with open_regular_file(path) as file:
+                file.seek(self._offset)
+                new = file.read(MOST_SESSION_BYTES + 1)
+        except (OSError, Refused):
+            return
+        whole = new if len(new) > MOST_SESSION_BYTES else new[: new.rfind(b"\n") + 1]
+        self._offset += len(whole)
+        self._recorder.add(str(self._name), [line for line in whole.split(b"\n") if line and self._keeps(line)])

@@ -1,0 +1,73 @@
+"""Speaking to a task, and answering its question."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import StateTracker, fold
+from fleetlog.events.messages import MAX_MESSAGE_BYTES
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.tasks import remarks
+from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.runners import traits_of
+from fleetlog.events.text import Text
+
+Delivery = Literal["next_step", "after_this_run", "next_run"]
+_SENTENCES: dict[Delivery, str] = {
+    "next_step": "{task} is running, and hears it at its next step.",
+    "after_this_run": "{task} is on a runner that cannot be steered, so it is queued. Another run follows with it.",
+    "next_run": "{task} has it in its next run.",
+}
+
+
+class ToldTask(Struct, frozen=True):
+    """A remark that was recorded, and when its task will hear it."""
+
+    task: str
+    seq: int
+    delivery: Delivery
+
+    @property
+    def sentence(self) -> str:
+        return _SENTENCES[self.delivery].format(task=self.task)
+
+
+def tell_task(caller: Caller, typed: str, text: str, *, answers: bool = False, key: str | None = None) -> ToldTask:
+    """Say something to a task or, with `answers`, answer its question. A repeat of a `key` stores nothing."""
+    body = Text.of(text)
+    if not text.strip() or body.size > MAX_MESSAGE_BYTES:
+        raise Refused("Say what the task should know, in up to 1 MiB.")
+    folds = StateTracker(caller.log)
+    board = folds.add(Board())
+
+    def rule() -> list[Event]:
+        events = remarks.tell(board, typed, body, caller.now(), answers=answers)
+        _must_be_allowed(caller, board.task(typed))
+        return events
+
+    [record] = folds.decide(rule, caller.by, caller.cause, key)
+    name = board.task_id(typed)
+    return ToldTask(name, record.seq, _delivery(caller, board.tasks.get(name)))
+
+
+def _must_be_allowed(caller: Caller, task: Task) -> None:
+    """Let an agent speak only to its own tasks, and only to pass on what a person has just said to it."""
+    if not (agent := caller.principal.agent):
+        return
+    holder = task.claim or task.question
+    if agent != (holder.agent if holder else task.spec.list):
+        raise Refused(f"{task.id} is not yours. Ask its agent with message_agent.")
+    if not (message := caller.trigger_message) or message.hops:
+        raise Refused("Only what a person says in a conversation can be passed on to a task.")
+
+
+def _delivery(caller: Caller, task: Task | None) -> Delivery:
+    claim = task.live_claim(caller.now()) if task else None
+    runs = fold(caller.log, Inbox(claim.agent)).sessions.open.values() if claim else ()
+    started = next((run.started for run in runs if claim and run.started.task == claim.task), None)
+    if not started:
+        return "next_run"
+    return "next_step" if traits_of(started.runner).has_sessions else "after_this_run"

@@ -1,0 +1,44 @@
+"""A live fleet with an agent on each runner that has sessions, and the requests that its model server got."""
+
+import json
+from contextlib import contextmanager
+
+from tests.support.programs import SANDBOX
+from tests.support.servers.model_server import ModelServer
+from tests.support.terminal import Terminal
+
+RUNNERS = ("claude", "codex", "opencode", "api")
+
+
+@contextmanager
+def session_fleet(folder, runners=RUNNERS):
+    """Yield the fleet and its model server. Each agent is called `on-RUNNER`."""
+    with ModelServer() as models, Terminal(folder) as fleetlog:
+        fleetlog.init()
+        models.provide(fleetlog)
+        for runner in runners:
+            if runner == "api":
+                fleetlog("agent", "create", "on-api", "--runner", "api", "--model", "medium", "--sandbox", SANDBOX)
+            else:
+                models.create_agent(fleetlog, f"on-{runner}", runner)
+        fleetlog("up", "--detach")
+        yield fleetlog, models
+
+
+def cacheable(request):
+    """Return a request as the pieces that a provider's cache compares, in its order: tools, system prompt, messages."""
+
+    def plain(value):
+        if isinstance(value, list):
+            return list(map(plain, value))
+        if not isinstance(value, dict):
+            return value
+        if isinstance(value.get("content"), str) and "role" in value:
+            value = value | {"content": [{"type": "text", "text": value["content"]}]}
+        return {name: plain(inner) for name, inner in value.items() if name != "cache_control"}
+
+    system = request.get("system") or [request.get("instructions")]
+    # Claude Code's first block is a header for billing, which the provider takes out.
+    blocks = [each for each in system if "x-anthropic-billing-header" not in str(each)]
+    pieces = (request.get("tools"), *blocks, *(request.get("messages") or request["input"]))
+    return [json.dumps(plain(piece), ensure_ascii=False) for piece in pieces]
