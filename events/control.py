@@ -84,6 +84,7 @@ class AlertRaised(FleetControlEvent, frozen=True, kw_only=True, tag="alert.raise
     subject: str  # such as "login/claude" or "parked/T-7"
     text: Text
     until: datetime | None = None  # when it ends by itself
+    notify: bool = True  # False if it was posted in a conversation, and needs no announcement
 
 
 class AlertCleared(FleetControlEvent, frozen=True, kw_only=True, tag="alert.cleared"):

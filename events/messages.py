@@ -3,16 +3,28 @@
 from datetime import datetime
 from typing import Literal
 
+from msgspec import Struct
+
 from fleetlog.events.event import AgentEvent
 from fleetlog.events.runs import Outcome
 from fleetlog.events.settings import Mode
-from fleetlog.events.telegram import MessageOrigin
+from fleetlog.events.telegram import ChatAddress, MessageOrigin
 from fleetlog.events.text import Attachment, Text
 
 MAIN = "main"
 PRIVATE = "private"
 IN_FOLDER = "dir:"  # a conversation with this prefix stays in its folder, whichever screen it goes on in
+OWN_FOLDER = "~"  # chosen in place of a project, it means the agent's own folder
 MAX_MESSAGE_BYTES = 2**20
+
+
+class PostTarget(Struct, frozen=True, omit_defaults=True):
+    """Where to post unasked: one agent's side of a conversation, and its Telegram chat if it has one."""
+
+    agent: str
+    conversation: str
+    private: bool = False
+    place: ChatAddress | None = None
 
 
 class MessageReceived(AgentEvent, frozen=True, kw_only=True, tag="message.received"):
@@ -121,3 +133,16 @@ class PermissionModeChosen(AgentEvent, frozen=True, kw_only=True, tag="conversat
 
     conversation: str
     mode: Mode | None  # None for the agent's own
+
+
+class ProjectChosen(AgentEvent, frozen=True, kw_only=True, tag="conversation.project_chosen"):
+    """The choice of a project for one conversation."""
+
+    conversation: str
+    project: str | None  # a name under [projects] or OWN_FOLDER; None for the topic's, if it has one
+
+
+class AgentReset(AgentEvent, frozen=True, kw_only=True, tag="agent.reset"):
+    """The line between a removed agent and a later one of its name, which gets none of its conversations."""
+
+    stops_work: bool = False  # the later one is being created, and must not answer what the other left open

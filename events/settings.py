@@ -241,6 +241,7 @@ class TelegramTopicSettings(SettingsSection, frozen=True, kw_only=True):
     thread_id: Positive | None = None
     agents: tuple[str, ...] = ()
     default_agent: str | None = None
+    project: str | None = None  # a name under [projects], in which its agents work
 
 
 class TelegramSettings(SettingsSection, frozen=True, kw_only=True):

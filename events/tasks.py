@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from fleetlog.events.event import AgentEvent, Event
+from fleetlog.events.messages import PostTarget
 from fleetlog.events.runs import Outcome
 from fleetlog.events.text import Text
 
@@ -14,6 +15,8 @@ BOARD = "board"
 TEAM_LIST = "_team"
 # The pseudo-agent that runs scheduled scripts. No real agent can have this name.
 SCRIPTS = "_scripts"
+# The pseudo-agent that completes a reminder by posting it.
+REMINDERS = "_reminders"
 # The script that writes a changelog. It is built in, and needs no entry under [scripts].
 SHIP = "_ship"
 
@@ -63,6 +66,8 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     role: WorkflowRole | None = None
     in_place: bool = False  # it works in the operator's checkout, and gets no worktree
     branch: str | None = None  # that it starts from and is meant for; None for whichever is checked out by then
+    reports_to: PostTarget | None = None  # the conversation that asked for it
+    reminder: Text | None = None  # what is posted there at its time, in place of a run
 
 
 class TaskEvent(Event, frozen=True):

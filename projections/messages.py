@@ -23,7 +23,7 @@ create table messages (
     text_row bigint, text varchar, length integer, imported boolean
 );
 """
-IN_SCOPE = "private = $private and ($agent is null or agent = $agent)"
+IN_SCOPE = "private = $private and ($agent is null or agent = $agent) and seq > $after"
 COLUMNS = "seq, time, agent, role, conversation, text"
 
 
@@ -92,6 +92,7 @@ class RecentMessagesQuery(ViewQuery[list[MessageRow]], frozen=True):
     agent: str | None = None
     private: bool = False
     conversation: str | None = None
+    after: int = 0  # a seq
 
     def answer(self, db: ViewDatabase) -> list[MessageRow]:
         sql = f"""

@@ -15,9 +15,15 @@ class SearchQuery(ViewQuery[list[MessageRow]], frozen=True):
     limit: int
     agent: str | None = None
     private: bool = False
+    after: int = 0  # a seq
 
     def answer(self, db: ViewDatabase) -> list[MessageRow]:
-        values: dict[str, object] = {"limit": self.limit, "agent": self.agent, "private": self.private}
+        values: dict[str, object] = {
+            "limit": self.limit,
+            "agent": self.agent,
+            "private": self.private,
+            "after": self.after,
+        }
         return ranked_search(db, MessageRow, self.query, INDEX, COLUMNS, IN_SCOPE, values)
 
 

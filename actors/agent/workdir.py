@@ -15,11 +15,12 @@ from fleetlog.actors.host.worktrees.target_branch import checked_out_branch
 from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.project_instructions import read_project_instructions
-from fleetlog.actors.instance.projects import ProjectOptions, is_operators, repository_around
+from fleetlog.actors.instance.projects import ProjectOptions, is_operators, project_folder, repository_around
 from fleetlog.actors.instance.workspaces import repository_of, workspace_of, worktree_in
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.changes.review import branch_for, ends_in_a_change
 from fleetlog.events.rules.chat.inbox import Job, Turn
+from fleetlog.events.rules.chat.projects import project_for
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.settings import ProjectSettings
 from fleetlog.events.tasks import SCRIPTS
@@ -54,10 +55,13 @@ def prepare_workdir(instance: Instance, planner: RunPlanner, work: Turn | Job) -
 
 
 def _chosen_folder(instance: Instance, planner: RunPlanner, work: Turn | Job) -> str | None:
-    """Return the folder that the message, the task or the settings name. None means the agent's default."""
+    """Return the folder that the message, its project, the task or the settings name. None means the default."""
     agent_settings = planner.settings_for(work)
     if isinstance(work, Turn):
-        return work.message.workdir or agent_settings.workdir
+        settings = planner.scheduler.settings
+        if work.message.workdir or not (project := project_for(settings, work.message, work.project)):
+            return work.message.workdir or agent_settings.workdir
+        return str(project_folder(instance, settings, project))
     task = planner.scheduler.board.tasks[work.assigned.task]
     root = str(instance.head_root)
     if task.spec.project not in ("", root, *planner.scheduler.control.earlier_roots):

@@ -13,6 +13,7 @@ from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.changes import TestVerdict
+from fleetlog.events.errors import Refused
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.settings import ProjectSettings, Settings
 from fleetlog.events.text import Text
@@ -57,6 +58,18 @@ def project_path(instance: Instance, project: ProjectSettings) -> Path:
     """Return the real path of a project in the settings. A relative one counts from the instance."""
     typed = os.path.expanduser(project.path.strip())  # noqa: PTH111 - it leaves an unknown ~user alone
     return Path(unicodedata.normalize("NFC", os.path.realpath(instance.root / typed)))
+
+
+def project_folder(instance: Instance, settings: Settings, name: str) -> Path:
+    """Return the folder of a conversation's project, or refuse if the project or its folder is gone."""
+    if name not in settings.projects:
+        raise Refused(
+            f"This conversation's project, {name}, is not under [projects] in fleet.toml. Choose another with /cd,"
+            " or register it with `fleetlog project set FOLDER`."
+        )
+    if not (folder := project_path(instance, settings.projects[name])).is_dir():
+        raise Refused(f"The folder of the project {name}, {folder}, is gone. Put it back, or choose another with /cd.")
+    return folder
 
 
 def project_name(instance: Instance, settings: Settings, folder: Path) -> str | None:

@@ -13,7 +13,7 @@ from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR, Principal
 from fleetlog.events.errors import Refused
-from fleetlog.events.event import Event
+from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.log.protocol import record_at
@@ -62,6 +62,15 @@ class Caller(OpenInstance):
         """The seq at which the calling run started."""
         work = fold(self.log, Inbox(self.principal.agent)).work if self.principal.agent and self.principal.run else []
         return next((each.started for each in work if each.run == self.principal.run), None)
+
+    @property
+    def began(self) -> int:
+        """The seq before which the calling agent's name was a removed agent's. It is 0 for a person."""
+        return fold(self.log, Inbox(self.principal.agent)).began if self.principal.agent else 0
+
+    def is_agent_of(self, record: Record) -> bool:
+        """Say whether an event is the calling agent's own, and not that of a removed agent of its name."""
+        return self.principal.agent == getattr(record.event, "agent", "") and record.seq > self.began
 
     def next_hop(self) -> int:
         """Return the hop count for new work.

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused, did_you_mean
@@ -13,7 +15,7 @@ from fleetlog.events.log.codec import EVENT_TYPES, event_as_dict
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import PAGE_EVENTS, EventFilter, EventLog, pages
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.tasks import BOARD
+from fleetlog.events.tasks import BOARD, TaskAdded, TaskUpdated
 
 _FOLLOW_S = 0.1
 
@@ -49,7 +51,14 @@ def board_events(fleet: OpenInstance, count: int, task: str | None, kind: str | 
         records = fleet.log.read(EventFilter(after, until, [BOARD, LINEAR], kinds)).records
         found = [r for r in records if name in (None, getattr(r.event, "task", ""))] + found
         until = after
-    return [record_as_dict(fleet.log, record) for record in found[-count:]]
+    return [record_as_dict(fleet.log, _without_reminder(record)) for record in found[-count:]]
+
+
+def _without_reminder(record: Record) -> Record:
+    """Leave out a reminder's text, which may be private. One that is not has it in its title too."""
+    if not isinstance(event := record.event, TaskAdded | TaskUpdated):
+        return record
+    return replace(record, event=replace(event, spec=replace(event.spec, reminder=None)))
 
 
 def event_types(typed: Sequence[str]) -> list[str]:

@@ -11,8 +11,10 @@ from fleetlog.events.rules.chat.announcements import ANNOUNCED, announce
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import address_named, default_address
+from fleetlog.events.rules.chat.targets import add_to_histories, targets_at
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.telegram import AnnouncementsToggled
+from fleetlog.events.text import Text
 
 
 class TelegramAnnouncer:
@@ -65,5 +67,7 @@ class TelegramAnnouncer:
             return
         # An empty append returns the events that are already stored under its key.
         if not self._caller.log.append(AppendRequest([], self._consumer.name, key=key)):
-            self._consumer.record(post_to(address, digest(self._caller)), key=key)
+            text = Text.of(digest(self._caller))
+            remembered = add_to_histories(targets_at(settings, address), text)
+            self._consumer.record([*post_to(address, text), *remembered], key=key)
         self._last_digest_key = key

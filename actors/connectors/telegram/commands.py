@@ -12,7 +12,7 @@ from fleetlog.actors.operations.budget.reports import budget_chart, quota_series
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.reports import status_report
 from fleetlog.actors.operations.chat.session_ids import SessionId
-from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS, start_afresh
+from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
 from fleetlog.actors.operations.chat.slash_context import SlashCommand, SlashCommandContext, SlashCommandReply
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.events.errors import Refused, did_you_mean
@@ -44,7 +44,7 @@ class TelegramCommandContext(SlashCommandContext):
         super().__init__(caller, _COMMANDS, key)
         self.bot = bot
         self.message = message
-        self.place = place
+        self.place: ChatAddress = place
         self.login = login
 
     @property
@@ -55,6 +55,10 @@ class TelegramCommandContext(SlashCommandContext):
     @property
     def session(self) -> SessionId:
         return SessionId(self.room.default, self.room.conversation)
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        return self.room.members or (self.room.default,)
 
     def addressed(self, argument: str) -> tuple[SessionId, str]:
         """Return the session of the agent that the argument mentions first, or else the topic's, and the rest of it."""
@@ -96,11 +100,6 @@ def _stop(screen: TelegramCommandContext, _argument: str) -> str:
     return f"Stopping {', '.join(counts)}." if counts else "Nothing is running here."
 
 
-def _new(screen: TelegramCommandContext, _argument: str) -> str:
-    room = screen.room
-    return start_afresh(screen.caller, room.members or (room.default,), room.conversation)
-
-
 def _claudelogin(screen: TelegramCommandContext, _argument: str) -> str:
     caller = screen.caller
     caller.must_be_owner("renew the login")
@@ -138,7 +137,6 @@ def _telegram_name(name: str) -> str:
 _TELEGRAM_COMMANDS: dict[str, SlashCommand[TelegramCommandContext]] = {
     "status": SlashCommand("Agents, tasks, spend and the budget chart", _status),
     "stop": SlashCommand("End this topic's runs", _stop),
-    "new": SlashCommand(SLASH_COMMANDS["new"].purpose, _new),
     "todo_add": replace(SLASH_COMMANDS["todo_add"], purpose="Add a task for this topic's agent"),
     "claudelogin": SlashCommand("Renew Claude's login (owners)", _claudelogin),
     "claudecode": SlashCommand("Hand over the login's code (owners)", _claudecode),

@@ -14,11 +14,13 @@ from fleetlog.actors.operations.tasks import board, editing
 from fleetlog.actors.operations.tasks.board import TaskRow, Which
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import ClaimRef
+from fleetlog.actors.operations.tasks.reminders import add_reminder
 from fleetlog.events.caldav import TWODO
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.caldav.mirror import CalDavSyncState, synced_lists
 from fleetlog.events.rules.caldav.writes import pending_writes
+from fleetlog.events.rules.parsing.reminders import TypedReminder
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP
@@ -84,7 +86,11 @@ def twodo_add(
     after: tuple[str, ...] | None = None,
     files: tuple[str, ...] | None = None,
 ) -> TaskRow:
-    """Add a task. Its notes are the prompt. It waits for the tasks in `after`, and locks the paths in `files`."""
+    """Add work for an agent, which reports to this conversation each time. For a plain reminder, use `remind`.
+
+    Its notes are the prompt. It waits for the tasks in `after`, and locks the paths in `files`. Tell the person the
+    time that was understood, `due_local`.
+    """
     draft = _draft(
         caller,
         agent,
@@ -99,6 +105,22 @@ def twodo_add(
         files=files,
     )
     return board.show_task(caller, editing.add_task(caller, draft, caller.principal.cwd))
+
+
+@TOOLS.writing
+def remind(
+    caller: Caller,
+    text: Annotated[str, Meta(description="What is posted, word for word.")],
+    when: Annotated[str, Meta(description="As the person said it, such as in 50 minutes or tomorrow at 9.")]
+    | None = None,
+    repeat: Repeat | None = None,
+) -> dict[str, str | None]:
+    """Post a reminder in this conversation at a time. Use it for every "remind me", and do not wait or add a task.
+
+    Give `when`, `repeat` or both, and tell the person the time in the answer. twodo_update changes a reminder.
+    """
+    task = add_reminder(caller, TypedReminder(text, when, repeat))
+    return {"id": task, "timing": board.describe_timing(caller, task)}
 
 
 @TOOLS.writing

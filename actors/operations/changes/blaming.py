@@ -260,7 +260,7 @@ def _describe(caller: Caller, board: BoardWithHistory, found: RunReceipt) -> Bla
     asked_by: str | None = found.trigger.by
     comments: list[str] = []
     if isinstance(message := found.trigger.event, MessageReceived):
-        is_hidden = message.private and caller.principal.agent not in (None, started.agent)
+        is_hidden = message.private and caller.principal.agent and not caller.is_agent_of(found.trigger)
         asked = "(private)" if is_hidden else read_string(log, message.text)
     else:
         then = fold(log, BoardWithHistory(), until=found.start.seq) if change and change.revisions else None

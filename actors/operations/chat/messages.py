@@ -3,7 +3,10 @@
 import re
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.session_ids import SessionId, project_folder_of
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.composing import SendOptions, compose_message
 from fleetlog.actors.operations.validation import model_named
@@ -66,6 +69,8 @@ def call_workflow(caller: Caller, message: MessageReceived, key: str | None) -> 
     # Loaded only for a slash command: the workflows are slow to import, and `send` must be quick.
     from fleetlog.actors.operations.workflows.invocation import invoke_workflow
 
+    if not message.workdir and (folder := project_folder_of(caller, SessionId(message.agent, message.conversation))):
+        message = replace(message, workdir=str(folder))
     return invoke_workflow(caller, message, typed.name, typed.argument, key)
 
 

@@ -18,6 +18,7 @@ from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import address_named, default_address, is_allowed
+from fleetlog.events.rules.chat.targets import add_to_histories, target_of, targets_at
 from fleetlog.events.rules.tasks import remarks
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.tasks import JobAssigned
@@ -54,6 +55,8 @@ def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] =
     files = tuple(Attachment.of(path.name, path.read_bytes()) for path in paths)
     agent = caller.principal.agent or (topic.lower() if topic and topic.lower() in settings.agents else None)
     posted = post_to(place, body, agent=agent, markdown=True, files=files)
+    said = body if text.strip() else Text.of(f"(Files: {', '.join(file.name for file in files)})")
+    posted += add_to_histories(targets_at(settings, place, agent), said, caller.principal.agent)
     folds = StateTracker(caller.log)
     outbox = folds.add(Outbox())
 
@@ -88,15 +91,19 @@ def ask_owner(caller: Caller, question: str) -> str:
         )
         return f"on {job.task}, which waits for the answer. End your run now, with no control word"
     heading = f"{caller.principal.agent or 'A client'} asks: "
+    agent, asked = caller.principal.agent, Text.of(question)
+    targets = [target_of(trigger_message)] if trigger_message else []
     if place and bot_tokens(caller):
-        posted = post_to(place, heading, question, agent=caller.principal.agent, markdown=True)
+        if not (trigger_message and (trigger_message.origin or trigger_message.private)):
+            targets += targets_at(caller.settings, place, agent)
+        posted = [*post_to(place, heading, asked, agent=agent, markdown=True), *add_to_histories(targets, asked, agent)]
         caller.log.append(AppendRequest(posted, caller.by))
         return "in Telegram"
     if trigger_message and trigger_message.private:
         raise Refused("This conversation is private, so put the question in your reply.")
     until = caller.now() + timedelta(days=1)
     alert = AlertRaised(subject=f"question/{caller.log.head_seq()}", text=Text.of(heading + question), until=until)
-    caller.log.append(AppendRequest([alert], caller.by))
+    caller.log.append(AppendRequest([alert, *add_to_histories(targets, asked)], caller.by))
     return "in `fleetlog status`, for a day"
 
 

@@ -11,7 +11,7 @@ from fleetlog.actors.operations.tasks.board import list_tasks
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
 from fleetlog.events.runners import AGENT_CLIS
-from fleetlog.events.tasks import BOARD, TaskCompleted
+from fleetlog.events.tasks import BOARD, REMINDERS, TaskCompleted
 from fleetlog.events.text import excerpt
 
 _ITEMS = 20
@@ -45,11 +45,11 @@ def digest(caller: Caller) -> str:
     done = {
         event.task: f"Done by {event.agent}: {event.task} {excerpt(read_string(caller.log, event.title), 100)}"
         for record in scan(caller.log, EventFilter(since, None, [BOARD], ["task.completed"]))
-        if isinstance(event := record.event, TaskCompleted)
+        if isinstance(event := record.event, TaskCompleted) and event.agent != REMINDERS
     }
     stuck = [
         f"{'Parked' if row.status == 'parked' else 'Failing'}: {row.id} {excerpt(row.title, 100)}"
-        for row in list_tasks(caller, keep=lambda task: task.trouble is not None)
+        for row in list_tasks(caller, keep=lambda task: task.trouble is not None and not task.spec.reminder)
     ]
     items = [*stuck, *done.values()]
     lines = [f"{number}. {item}" for number, item in enumerate(items[:_ITEMS], 1)] or ["No task was finished."]

@@ -35,4 +35,4 @@ class SessionCommandContext(SlashCommandContext):
         return self._session
 
     def assets(self) -> PromptAssetCatalogue:
-        return assets_of(self.caller, self._session.agent, self._workdir)
+        return assets_of(self.caller, self._session.agent, self._workdir or self.folder(self._session))

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from fleetlog.actors.instance.projects import project_folder, project_path
 from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.composing import conversation_named
 from fleetlog.events.log.folds import fold
 from fleetlog.events.messages import IN_FOLDER
 from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.chat.projects import project_in
 from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode
 from fleetlog.events.settings import Mode
 
@@ -55,6 +57,18 @@ def conversation_in(folder: Path) -> str:
     return f"{IN_FOLDER}{name}-{sha256(os.fsencode(folder)).hexdigest()[:6]}"
 
 
+def project_name_of(fleet: OpenInstance, session_id: SessionId) -> str | None:
+    """Return the project in which a person's next message is answered, if the conversation has one."""
+    chosen = fold(fleet.log, Inbox(session_id.agent)).projects.get(session_id.conversation)
+    return project_in(fleet.settings, session_id.conversation, chosen)
+
+
+def project_folder_of(fleet: OpenInstance, session_id: SessionId) -> Path | None:
+    """Return the folder of a conversation's project, if it has one. Raises Refused if that is gone."""
+    name = project_name_of(fleet, session_id)
+    return project_folder(fleet.instance, fleet.settings, name) if name else None
+
+
 def session_config(fleet: OpenInstance, session_id: SessionId, model: str | None = None) -> SessionConfig:
     """Return what a session's next message will run with, or would with `model`."""
     settings = fleet.settings
@@ -64,4 +78,6 @@ def session_config(fleet: OpenInstance, session_id: SessionId, model: str | None
     mode = enforced_mode(backend.runner, inbox.modes.get(session_id.conversation) or agent_settings.permissions)
     window = context_window(settings, agent_settings, backend)
     folder = inbox.folders.get(session_id.conversation)
+    if project := settings.projects.get(project_name_of(fleet, session_id) or ""):
+        folder = str(project_path(fleet.instance, project))
     return SessionConfig(backend.runner, backend.model, mode, window, folder)

@@ -1,24 +1,22 @@
 """The table of slash commands that every screen has. Each parses, calls an operation, and words the answer."""
 
-from collections.abc import Iterable
 from datetime import timedelta
 from functools import partial
 
 from fleetlog.actors.operations.access.clients import set_enrollment
-from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat import messages
 from fleetlog.actors.operations.chat.approvals import answer_approval
+from fleetlog.actors.operations.chat.project_command import cd
 from fleetlog.actors.operations.chat.reports import status_report
 from fleetlog.actors.operations.chat.session_ids import session_config
 from fleetlog.actors.operations.chat.slash_context import SlashCommand, SlashCommandContext
+from fleetlog.actors.operations.chat.task_commands import remind, todo_add
 from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.replay.why import why
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import set_paused
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
-from fleetlog.actors.operations.tasks.drafts import TaskDraft
-from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.actors.operations.workflows.progress import all_workflows, workflow_row
 from fleetlog.actors.operations.workflows.subagents import join, stop_workflow
 from fleetlog.events.errors import Refused
@@ -41,13 +39,6 @@ _MODES = {
 }
 
 
-def start_afresh(caller: Caller, agents: Iterable[str], conversation: str) -> str:
-    """Clear a conversation for each of its agents, and return the answer to `/new`."""
-    for agent in agents:
-        messages.clear_conversation(caller, agent, conversation)
-    return "This conversation starts afresh. Memory is kept, and /search still finds what was said."
-
-
 def _help(screen: SlashCommandContext, _argument: str) -> str:
     return "\n".join(f"/{name}: {purpose}" for name, purpose in screen.purposes(screen.assets()).items())
 
@@ -58,7 +49,9 @@ def _stop(screen: SlashCommandContext, _argument: str) -> str:
 
 
 def _new(screen: SlashCommandContext, _argument: str) -> str:
-    return start_afresh(screen.caller, [screen.session.agent], screen.session.conversation)
+    for agent in screen.agents:
+        messages.clear_conversation(screen.caller, agent, screen.session.conversation)
+    return "This conversation starts afresh. Memory is kept, and /search still finds what was said."
 
 
 def _model(screen: SlashCommandContext, argument: str) -> str:
@@ -193,17 +186,6 @@ def _task_line(row: TaskRow) -> str:
     return f"{row.id}{star} {excerpt(row.title, 100)} ({row.list}, {state})"
 
 
-def _todo_add(screen: SlashCommandContext, argument: str) -> str:
-    session_id, text = screen.addressed(argument)
-    title, _, notes = text.partition("\n")
-    if not title:
-        raise Refused("Give the task a title, and any notes on the next lines: /todo_add Update the docs")
-    draft = TaskDraft(title=title, notes=notes, agent=session_id.agent)
-    task = add_task(screen.caller, draft, screen.folder(session_id), key=f"{screen.key}/task" if screen.key else None)
-    notice = screen.secret_notice(text, session_id.agent)
-    return f"Added {task} for {session_id.agent}." + (f" {notice}" if notice else "")
-
-
 def _mcp_enroll(screen: SlashCommandContext, _argument: str) -> str:
     until = set_enrollment(screen.caller, timedelta(minutes=5))
     assert until
@@ -226,7 +208,9 @@ SLASH_COMMANDS: dict[str, SlashCommand[SlashCommandContext]] = {
     "bgsub": SlashCommand("List subagents and workflows; add `join ID` or `stop ID`", _bgsub),
     "status": SlashCommand("Show the agents, the tasks and the spend", _status),
     "todo": SlashCommand("List the open tasks", _todo),
-    "todo_add": SlashCommand("Add a task for this agent", _todo_add),
+    "todo_add": SlashCommand("Add a task for this agent", todo_add),
+    "remind": SlashCommand("Set a reminder, as in: /remind in 50 minutes call the bank", remind),
+    "cd": SlashCommand("Show or choose this conversation's project", cd),
     "mcp_enroll": SlashCommand("Let a new MCP client in, for five minutes (owners)", _mcp_enroll),
     "help": SlashCommand("List the commands", _help),
 }

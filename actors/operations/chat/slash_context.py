@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Generic, Self, TypeVar
@@ -11,12 +12,13 @@ from msgspec import Struct
 from fleetlog.actors.instance.assets.catalogue import PromptAssetCatalogue
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.actors.operations.chat.session_ids import SessionId
+from fleetlog.actors.operations.chat.session_ids import SessionId, project_folder_of
 from fleetlog.actors.operations.runs.assets import assets_of, purposes
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.parsing.slash import ParsedSlashCommand, slash_in
+from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.text import Attachment
 
 S_contra = TypeVar("S_contra", contravariant=True)
@@ -47,6 +49,7 @@ class SlashCommandContext(ABC):
 
     # The entries that give way to a command file, a skill or a workflow of the same name. All others come first.
     replaceable: ClassVar[Collection[str]] = ()
+    place: ChatAddress | None = None  # in Telegram
 
     def __init__(self, caller: Caller, commands: Mapping[str, SlashCommand[Self]], key: str | None = None) -> None:
         self.caller = caller
@@ -58,18 +61,26 @@ class SlashCommandContext(ABC):
     def session(self) -> SessionId:
         """The agent and the conversation that are spoken to here."""
 
+    @property
+    def agents(self) -> tuple[str, ...]:
+        """Every agent that answers here."""
+        return (self.session.agent,)
+
     def addressed(self, argument: str) -> tuple[SessionId, str]:
         """Return the session that a command about one agent means, and the rest of its argument."""
         return self.session, argument
 
     def folder(self, session: SessionId) -> Path | None:
         """Return the folder that a conversation works in, if it has one of its own."""
+        with suppress(Refused):  # commands must still be found, since /cd is the fix
+            if project := project_folder_of(self.caller, session):
+                return project
         folder = fold(self.caller.log, Inbox(session.agent)).folders.get(session.conversation)
         return Path(folder) if folder else None
 
     def assets(self) -> PromptAssetCatalogue:
         """Read the command files, skills and workflows that count here."""
-        return assets_of(self.caller, self.session.agent)
+        return assets_of(self.caller, self.session.agent, self.folder(self.session))
 
     def secret_notice(self, text: str, agent: str) -> str | None:
         """Return what to tell the person, if a secret in their text was masked."""

@@ -12,6 +12,10 @@ from fleetlog.actors.instance.settings_values import Key
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import change_settings, known_key
 from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.messages import AgentReset
+from fleetlog.events.rules.fleet.configuration import SettingsState
 
 
 def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> str:
@@ -24,6 +28,10 @@ def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> s
             raise Refused(f"There is an agent {key[1]} already. `fleetlog config set agents.{key[1]}.KEY` changes it.")
         put(document, key, {setting: value for setting, value in settings.items() if value is not None})
 
+    caller.must_be_operator("change the settings")
+    known = fold(caller.log, SettingsState())
+    if key[1] in known.ever and key[1] not in known.settings.agents:
+        caller.log.append(AppendRequest([AgentReset(agent=key[1], stops_work=True)], caller.by))
     change_settings(caller, add)
     seed_agent(caller.instance, key[1])
     return key[1]
@@ -70,6 +78,7 @@ def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path
                 drop(document, ("telegram", "topics", name, "default_agent"))
 
     change_settings(caller, remove)
+    caller.log.append(AppendRequest([AgentReset(agent=agent)], caller.by))
     remove_caches(caller.instance.caches(agent))
     if keep_files or not (folder := caller.instance.agent_vault(agent)).exists():
         return None

@@ -47,13 +47,14 @@ def search(
     agent = _agent(caller, scope)
     if (node := parse(query)) is None:
         return []
-    hits = _with_texts(caller, query_views(caller, SearchQuery(query, limit, agent, scope.private), on_progress))
+    asked = SearchQuery(query, limit, agent, scope.private, _after(caller, scope))
+    hits = _with_texts(caller, query_views(caller, asked, on_progress))
     return [MessageHit(**asdict(hit), highlights=highlights(node, hit.text)) for hit in hits]
 
 
 def recent(caller: Caller, scope: SearchScope, limit: int, on_progress: OnProgress | None = None) -> list[MessageHit]:
     """Return the latest messages, the oldest of them first."""
-    query = RecentMessagesQuery(limit, _agent(caller, scope), scope.private, scope.conversation)
+    query = RecentMessagesQuery(limit, _agent(caller, scope), scope.private, scope.conversation, _after(caller, scope))
     found = query_views(caller, query, on_progress)
     return [MessageHit(**asdict(row)) for row in _with_texts(caller, found)]
 
@@ -78,6 +79,10 @@ def _agent(caller: Caller, scope: SearchScope) -> str | None:
             caller.must_be_operator("read another agent's private conversations")
         return caller.principal.agent
     return agent
+
+
+def _after(caller: Caller, scope: SearchScope) -> int:
+    return caller.began if scope.private else 0
 
 
 def _with_texts(fleet: OpenInstance, found: list[MessageRow]) -> list[MessageRow]:

@@ -116,6 +116,8 @@ class EventDescriber(Struct, frozen=True):
                 return f"{'A tick of the heartbeat' if event.served else who} claimed {event.task} for {event.agent}."
             case tasks.TaskCompleted():
                 again = f" It is next due {self.format_time(event.next_due)}." if event.next_due else ""
+                if event.agent == tasks.REMINDERS:
+                    return f"The reminder {event.task} was posted.{again}"
                 return f"{who if event.agent == OPERATOR else event.agent} completed {event.task}.{again}"
             case tasks.TaskFailed():
                 until = self.format_time(event.retry_at)

@@ -180,8 +180,7 @@ def _is_bookkeeping(record: Record) -> bool:
 
 def _is_private_from(caller: Caller, record: Record) -> bool:
     """Say whether a private record must be hidden from the caller. Someone in Telegram may be asking in a group."""
-    is_trusted = caller.by == OPERATOR or caller.principal.agent == getattr(record.event, "agent", "")
-    return bool(getattr(record.event, "private", False)) and not is_trusted
+    return bool(getattr(record.event, "private", False)) and not (caller.by == OPERATOR or caller.is_agent_of(record))
 
 
 def _summary(describer: EventDescriber, runs: int, costs: list[float], block_reason: BlockReason | None) -> list[str]:

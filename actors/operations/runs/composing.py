@@ -48,6 +48,8 @@ def compose_message(caller: Caller, options: SendOptions, text: str) -> MessageR
     private = conversation.partition(":")[0] == PRIVATE
     if private:
         caller.must_be_operator("write in a private conversation")
+    if options.workdir:
+        caller.must_be_operator("choose the folder that a message is answered in")
     trigger_message = caller.trigger_message
     if trigger_message and trigger_message.private:  # what is said in private stays so when it is passed on
         conversation, private = f"{trigger_message.conversation}:{conversation}", True

@@ -8,7 +8,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.change_rows import ChangeRow, change_row, describe_kept
 from fleetlog.events.errors import NotFound, did_you_mean
@@ -22,7 +24,8 @@ from fleetlog.events.rules.tasks.change_state import Change
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.ready import is_ready, serving_order
 from fleetlog.events.rules.tasks.repeats import next_time
-from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, StepKind
+from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, StepKind, TaskSpec
+from fleetlog.events.text import Text
 
 # As in AgentForge: "active" is what is ready to run, and "open" is all that is not done.
 Which = Literal["active", "open", "all"]
@@ -70,6 +73,8 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     in_place: bool
     branch: str | None  # that it starts from
     change: ChangeRow | None
+    is_reminder: bool
+    reports_to: str | None  # a session, as AGENT@CONVERSATION
 
 
 def status_of(task: Task, now: datetime) -> TaskStatus:
@@ -164,10 +169,12 @@ def _row(
         **{
             name: getattr(spec, name)
             for name in spec.__struct_fields__
-            if name not in ("title", "notes", "due", "hops", "role")
+            if name not in ("title", "notes", "due", "hops", "role", "reports_to", "reminder")
         },
         id=task.id,
-        title=read_string(fleet.log, spec.title),
+        title=read_string(fleet.log, _title_for(fleet, spec)),
+        is_reminder=bool(spec.reminder),
+        reports_to=f"{spec.reports_to.agent}@{spec.reports_to.conversation}" if spec.reports_to else None,
         notes=read_string(fleet.log, spec.notes) if spec.notes else None,
         due=task.due,
         due_local=format_resolved(task.due, fleet.zone) if task.due else None,
@@ -190,6 +197,18 @@ def _row(
         if spec.role and spec.role.criteria
         else (),
     )
+
+
+def _title_for(fleet: OpenInstance, spec: TaskSpec) -> Text:
+    """Return a task's title or a reminder's text. Only the operator and its own conversation read a private one."""
+    if not (spec.reminder and (target := spec.reports_to)):
+        return spec.title
+    may_read = not target.private
+    if target.private and isinstance(fleet, Caller):
+        asked = fleet.trigger_message
+        is_there = asked is not None and (asked.agent, asked.conversation) == (target.agent, target.conversation)
+        may_read = is_there or fleet.by == OPERATOR
+    return spec.reminder if may_read else spec.title
 
 
 def list_lists(fleet: OpenInstance) -> dict[str, int]:

@@ -92,6 +92,13 @@ def apply_draft(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | No
     return replace(spec, **changes)
 
 
+def with_title_as_reminder(spec: TaskSpec) -> TaskSpec:
+    """Make a title that was just typed the text of a reminder. Anyone reads titles, so a private one keeps none."""
+    is_private = spec.reports_to and spec.reports_to.private
+    title = Text.of("A private reminder") if is_private else spec.title
+    return replace(spec, title=title, reminder=Text.of(f"⏰ Reminder: {spec.title.content}"))
+
+
 def _series(fleet: OpenInstance, typed: str, due: datetime | None, start: datetime | None) -> dict[str, Any]:
     """Return the fields that a typed repeat sets: itself and, if it names a day or a time, its first due time."""
     now = fleet.now().astimezone(fleet.zone)

@@ -11,19 +11,33 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
-from fleetlog.actors.operations.tasks.placing import must_be_within_reach, on_current_branch, spec_within_reach
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec, with_title_as_reminder
+from fleetlog.actors.operations.tasks.placing import (
+    asked_from,
+    must_be_within_reach,
+    on_current_branch,
+    spec_within_reach,
+)
 from fleetlog.actors.operations.validation import checked_label
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import StateTracker
+from fleetlog.events.messages import PostTarget
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.parsing.control_words import without_control_words
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import claims, editing
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder, parked_subject
-from fleetlog.events.tasks import TEAM_LIST, JobAssigned, TaskAdded, TaskClaimed, TaskListCreated, TaskReopened
+from fleetlog.events.tasks import (
+    TEAM_LIST,
+    JobAssigned,
+    TaskAdded,
+    TaskClaimed,
+    TaskListCreated,
+    TaskReopened,
+    TaskSpec,
+)
 from fleetlog.events.text import Text
 
 
@@ -41,13 +55,24 @@ def _decide(caller: Caller, rule: Callable[[SchedulerState], Sequence[Event]], k
     return folds.decide(lambda: rule(scheduler), caller.by, caller.cause, key)
 
 
-def add_task(caller: Caller, draft: TaskDraft, cwd: Path | None = None, key: str | None = None) -> str:
+def add_task(
+    caller: Caller,
+    draft: TaskDraft,
+    cwd: Path | None = None,
+    key: str | None = None,
+    reports_to: PostTarget | None = None,
+) -> str:
+    """Add a task and return its id. One that a run adds reports where that run was asked."""
     start = spec_within_reach(caller) if caller.principal.agent else blank_spec(caller, cwd)
-    spec = apply_draft(caller, start, draft, cwd)
+    spec = apply_draft(caller, replace(start, reports_to=reports_to or asked_from(caller)), draft, cwd)
     if not (caller.principal.agent or spec.script) and draft.branch is UNSET:
         spec = on_current_branch(caller, spec)
     if draft.notify_on is UNSET and not spec.repeat:
         spec = replace(spec, notify_on="always")
+    return add_spec(caller, spec, key)
+
+
+def add_spec(caller: Caller, spec: TaskSpec, key: str | None) -> str:
     [record] = _decide(caller, lambda scheduler: editing.add(scheduler.board, spec, caller.now(), caller.zone), key)
     assert isinstance(record.event, TaskAdded)
     return record.event.task
@@ -59,6 +84,12 @@ def update_task(caller: Caller, name: str, draft: TaskDraft, cwd: Path | None = 
         if task.spec.script:
             caller.must_be_operator("change a scheduled script")
         spec = apply_draft(caller, task.spec, draft, cwd)
+        if spec.reminder:
+            if task.spec.list != caller.principal.agent:
+                caller.must_be_operator("change another agent's reminder")
+            if not (spec.due or spec.repeat) or spec.script or spec.notes:
+                raise Refused(f"{task.id} is a reminder, which needs a time and has no notes or script. Add a task.")
+            spec = spec if draft.title is UNSET else with_title_as_reminder(spec)
         if spec.project != task.spec.project and draft.branch is UNSET:
             spec = on_current_branch(caller, spec)
         if (spec.title, spec.notes, spec.list) != (task.spec.title, task.spec.notes, task.spec.list):

@@ -1,4 +1,4 @@
-"""Where a new task works: its project and its branch, and how far an agent's tasks may reach."""
+"""Where a new task works: its project and its branch, where it reports, and how far an agent's tasks may reach."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,14 +7,16 @@ from msgspec.structs import replace
 
 from fleetlog.actors.host.git import current_branch, current_commit, enclosing_repository, printable
 from fleetlog.actors.host.worktrees.target_branch import checked_out_branch, uncommitted_files
-from fleetlog.actors.instance.projects import repository_around
+from fleetlog.actors.instance.projects import project_folder, repository_around
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.drafts import blank_spec
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.messages import MessageReceived
+from fleetlog.events.messages import MessageReceived, PostTarget
 from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.chat.projects import project_for
+from fleetlog.events.rules.chat.targets import target_of
 from fleetlog.events.rules.tasks.board import Board, BoardWithHistory, Task
 from fleetlog.events.tasks import TEAM_LIST, JobAssigned, TaskSpec
 from fleetlog.events.text import first_few
@@ -33,6 +35,9 @@ def spec_within_reach(caller: Caller) -> TaskSpec:
     trigger = caller.trigger
     if isinstance(trigger, MessageReceived):
         inbox = fold(caller.log, Inbox(trigger.agent))
+        turn = next((turn for turn in inbox.running if turn.run == caller.principal.run), None)
+        if not trigger.workdir and (name := project_for(caller.settings, trigger, turn.project if turn else None)):
+            return replace(blank, project=str(project_folder(caller.instance, caller.settings, name)))
         if folder := trigger.workdir or inbox.folders.get(trigger.conversation):
             place = caller.instance.workdir(trigger.agent, folder)
             if not place.is_relative_to(caller.instance.root / "work"):
@@ -40,6 +45,15 @@ def spec_within_reach(caller: Caller) -> TaskSpec:
     elif isinstance(trigger, JobAssigned) and (own := _task_behind(caller, trigger.task)) and not own.issue:
         return replace(blank, project=own.spec.project, branch=own.spec.branch)
     return blank
+
+
+def asked_from(caller: Caller) -> PostTarget | None:
+    """Return the conversation that the calling run answers in, or that its task reports to."""
+    trigger = caller.trigger
+    if isinstance(trigger, MessageReceived):
+        return target_of(trigger)
+    own = _task_behind(caller, trigger.task) if isinstance(trigger, JobAssigned) else None
+    return own.spec.reports_to if own else None
 
 
 def _task_behind(caller: Caller, name: str) -> Task | None:

@@ -119,7 +119,7 @@ def synced_lists(settings: Settings) -> list[str]:
 
 def is_synced_task(task: Task) -> bool:
     """Return whether a task is synced with the phone, which no issue, script or workflow's task is."""
-    return not (task.issue or task.spec.script or task.spec.role)
+    return not (task.issue or task.spec.script or task.spec.role or task.spec.reminder)
 
 
 def task_of(board: BoardWithHistory, synced: SyncedCalDavItem) -> Task | None:

@@ -32,7 +32,7 @@ def _announcement_texts(event: Event) -> tuple[Text, ...]:
         case FleetStarted(release=release, previous=str(previous)):
             change = "" if previous == release else f", and is now version {release} (was {previous})"
             return (Text.of(f"Fleetlog restarted{change}."),)
-        case AlertRaised(text=text):
+        case AlertRaised(notify=True, text=text):
             return Text.of("⚠️ "), text
         case EventSetAside(consumer=consumer, seq=seq, error=error):
             return Text.of(f"⚠️ {consumer} set event {seq} aside: "), error

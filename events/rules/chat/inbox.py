@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.messages import (
     IN_FOLDER,
+    AgentReset,
     ConversationCleared,
     MessageDeferred,
     MessageFailed,
@@ -19,6 +20,7 @@ from fleetlog.events.messages import (
     MessageSeen,
     ModelChosen,
     PermissionModeChosen,
+    ProjectChosen,
     StopRequested,
 )
 from fleetlog.events.rules.chat.sessions import AgentSessions, task_thread
@@ -36,6 +38,7 @@ class Turn(Struct):
     by: str
     message: MessageReceived
     mode: Mode | None = None  # its conversation's permission mode when it arrived
+    project: str | None = None  # what had been chosen for its conversation by then
     run: str | None = None  # the run that is open
     started: int | None = None  # the seq of that run's start
     attempts: int = 0
@@ -88,6 +91,8 @@ class Inbox(Struct):
     models: dict[str, str | None] = field(default_factory=dict)
     modes: dict[str, Mode | None] = field(default_factory=dict)
     folders: dict[str, str | None] = field(default_factory=dict)
+    projects: dict[str, str | None] = field(default_factory=dict)
+    began: int = 0  # all before this seq belongs to a removed agent of the same name
     sessions: AgentSessions = field(default_factory=AgentSessions)
     last_active: datetime | None = None
 
@@ -123,6 +128,10 @@ class Inbox(Struct):
                     del self.modes[conversation]
             case ModelChosen(conversation=conversation, model=model):
                 self.models[conversation] = model
+            case ProjectChosen(conversation=conversation, project=project):
+                self.projects[conversation] = project
+            case AgentReset(stops_work=stops_work):
+                self._reset(record.seq, stops_work=stops_work)
             case PermissionModeChosen(conversation=conversation, mode=mode):
                 self.modes[conversation] = mode
             case RunStarted(trigger=trigger) as started if turn := self.turns.get(trigger):
@@ -159,6 +168,16 @@ class Inbox(Struct):
                 for job in self.jobs.values():
                     job.stopped = job.stopped or jobs or conversation is None
 
+    def _reset(self, seq: int, *, stops_work: bool) -> None:
+        """Forget all but the open work, which must still be closed."""
+        waiting = (turn.message.conversation for turn in (*self.turns.values(), *self.handed.values()))
+        self.cleared = dict.fromkeys((*self.cleared, *self.history, *waiting), seq)
+        self.began = seq
+        self.history, self.models, self.modes, self.folders, self.projects = {}, {}, {}, {}, {}
+        self.sessions = AgentSessions()
+        for work in self.work:
+            work.stopped = work.stopped or stops_work
+
     def _open_turn(self, record: Record, message: MessageReceived) -> None:
         """Accept a message, with its conversation's model, mode and folder filled in."""
         conversation = message.conversation
@@ -170,7 +189,9 @@ class Inbox(Struct):
             self.folders[conversation] = folder
             message = replace(message, workdir=folder)
         message = replace(message, model=message.model or self.models.get(conversation))
-        turn = Turn(record.seq, record.time, sender_of(record.by, message), message, mode)
+        turn = Turn(
+            record.seq, record.time, sender_of(record.by, message), message, mode, self.projects.get(conversation)
+        )
         if message.workflow:
             self.handed[record.seq] = turn
         else:

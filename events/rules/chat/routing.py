@@ -7,7 +7,7 @@ from msgspec import Struct
 from fleetlog.events.errors import NotFound, Refused, did_you_mean
 from fleetlog.events.messages import MAIN, PRIVATE
 from fleetlog.events.rules.access.owners import first_owner_chat
-from fleetlog.events.settings import Settings, TelegramSettings
+from fleetlog.events.settings import Settings, TelegramSettings, TelegramTopicSettings
 from fleetlog.events.telegram import GENERAL, SHARED_BOT, ChatAddress
 
 _TOPIC = "topic:"
@@ -76,11 +76,16 @@ def room_of_topic(settings: Settings, thread: int) -> ChatRoom:
     raise NotFound(f"No agent has this topic. To give it one: fleetlog config set agents.NAME.thread_id {thread}")
 
 
+def topic_of(settings: Settings, conversation: str) -> TelegramTopicSettings | None:
+    """Return the project topic that a conversation is, if it is one."""
+    return settings.telegram.topics.get(conversation.removeprefix(_TOPIC)) if conversation.startswith(_TOPIC) else None
+
+
 def teammates(settings: Settings, agent: str, conversation: str) -> list[str]:
     """Return the agents to which an answer in this conversation can hand work."""
     if conversation.partition(":")[0] == PRIVATE:
         return []
-    topic = settings.telegram.topics.get(conversation.removeprefix(_TOPIC)) if conversation.startswith(_TOPIC) else None
+    topic = topic_of(settings, conversation)
     return [name for name in settings.agents if name != agent and (not topic or name in topic.agents)]
 
 

@@ -67,10 +67,17 @@ def resume(state: FleetControlState) -> list[Event]:
 
 
 def raise_alert(
-    state: FleetControlState, subject: str, text: str, now: datetime, until: datetime | None = None
+    state: FleetControlState,
+    subject: str,
+    text: str,
+    now: datetime,
+    until: datetime | None = None,
+    *,
+    notify: bool = True,
 ) -> list[Event]:
     """Raise an alert, unless one is open on this subject."""
-    return [] if subject in state.open_alerts(now) else [AlertRaised(subject=subject, text=Text.of(text), until=until)]
+    alert = AlertRaised(subject=subject, text=Text.of(text), until=until, notify=notify)
+    return [] if subject in state.open_alerts(now) else [alert]
 
 
 def clear_alerts(state: FleetControlState, *subjects: str) -> list[Event]:

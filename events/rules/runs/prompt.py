@@ -93,6 +93,8 @@ def task_prompt(
         parts += [Text.of(templates.trouble), task.trouble, GAP]
     if spec.expects_signal:
         parts.append(Text.of(templates.signals.format(task=task.id)))
+    if spec.reports_to and spec.expects_signal:
+        parts.append(Text.of(templates.reports))
     workflow = board.workflows.of(spec)
     if branch and ends_in_a_change(board, task):
         parts += _change_context(templates.duties, board, task, branch)

@@ -35,6 +35,7 @@ class PromptTemplates(Struct, frozen=True, forbid_unknown_fields=True):
     attached: str
     signals: str
     files: str
+    reports: str
     trouble: str
     task: str
     issue_signals: str

@@ -42,6 +42,8 @@ def block_reason_of(scheduler: SchedulerState, task: Task, locks: TaskFileLocks,
     if (ready := ready_at(task, scheduler.settings)) > now:
         resting = "cools down after a failure" if task.failures else "rests"
         return BlockReason(resting if ready == task.rest_until else "not yet due", ready)
+    if task.spec.reminder:
+        return None
     if lock := locks.against(task):
         return BlockReason(lock)
     if scheduler.control.paused:

@@ -11,6 +11,7 @@ from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.issues.issue_queue import blocks_other_work, is_withdrawn, why_withheld
 from fleetlog.events.rules.issues.issue_work import announce_claim
 from fleetlog.events.rules.scheduling.admission import AdmissionDecision, admit, cap_alert, verdict_changes
+from fleetlog.events.rules.scheduling.reminders import post_due_reminders
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.claims import TaskFileLocks, claim
@@ -25,6 +26,8 @@ def tick(scheduler: SchedulerState, now: datetime) -> list[Event]:
 
     Each step is decided on the state that the last one left.
     """
+    if posted := post_due_reminders(scheduler, now):
+        return posted
     if tidied := _tidy(scheduler, now):
         return tidied
     if not scheduler.control.may_start:

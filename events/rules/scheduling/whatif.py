@@ -75,7 +75,7 @@ class WhatIfSimulation(Struct):
         locks = TaskFileLocks(real.board, now)
         with_other_settings = replace(real, settings_state=self.other.settings_state)
         for task in ready_tasks(real.board, real.settings, now) if real.control.may_start else ():
-            if task.spec.script or task.id in self.let_through:
+            if task.spec.script or task.spec.reminder or task.id in self.let_through:
                 continue
             kind = (task.spec.list, tier_of(task), task.fallback_index, task.usd, task.tokens)
             if kind not in answers:

@@ -43,6 +43,8 @@ def claim(board: Board, name: str, agent: str, now: datetime, lease: timedelta, 
     task = board.task(name)
     if held := task.live_claim(now):
         raise Refused(f"{task.id} is held by {held.agent}. Wait, or run `fleetlog task release {task.id}`.")
+    if task.spec.reminder:
+        raise Refused(f"{task.id} is a reminder, which is posted by itself. Claim another task.")
     if task.parked:
         raise Refused(f"{task.id} is parked. `fleetlog task release {task.id}` makes it ready again.")
     if task.waits_for:

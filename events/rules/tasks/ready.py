@@ -14,11 +14,11 @@ _ALWAYS = datetime.min.replace(tzinfo=UTC)
 def ready_at(task: Task, settings: Settings) -> datetime:
     """Return when a task's due time and any cooldown allow it to start.
 
-    `heartbeat.early_start` lets it start before it is due, unless it is a script or repeats by a cron line.
+    `heartbeat.early_start` lets it start before it is due, unless it is a script, a reminder or repeats by a cron line.
     """
     spec = task.spec
     early: timedelta = settings.heartbeat.early_start
-    if spec.script or (spec.repeat and is_cron(spec.repeat)):
+    if spec.script or spec.reminder or (spec.repeat and is_cron(spec.repeat)):
         early = timedelta(0)
     elif spec.repeat:
         early /= 4

@@ -5,6 +5,7 @@ from datetime import datetime
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.chat.posts import post_to
+from fleetlog.events.rules.chat.targets import add_to_history
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.tasks import TaskAsked, TaskHeard, TaskTold
 from fleetlog.events.telegram import ChatAddress
@@ -22,6 +23,8 @@ def tell(board: Board, typed: str, text: Text, now: datetime, *, answers: bool) 
     task = board.task(name)
     if task.spec.script:
         raise Refused(f"{name} runs a script, which cannot be spoken to.")
+    if task.spec.reminder:
+        raise Refused(f"{name} is a reminder, which no agent works. `fleetlog task update {name}` changes it.")
     if answers and not task.question:
         raise Refused(f"{name} has no open question. `fleetlog task tell {name} TEXT` speaks to it anyway.")
     workflow = board.workflows.of(task.spec)
@@ -39,8 +42,16 @@ def hear_all(task: Task, run: str) -> list[Event]:
 
 
 def ask(task: Task, agent: str, question: Text, place: ChatAddress | None) -> list[Event]:
-    """Put a task's question to the owner. A further one before any answer takes the first one's place."""
+    """Put a task's question to the owner. A further one before any answer takes the first one's place.
+
+    It goes to the conversation that the task reports to, or else to `place`.
+    """
+    target = task.spec.reports_to
     heading = f"{agent} asks, on {task.id}: "
     hint = f"\n\nReply to this, or write /answer {task.id} and the answer."
-    posted = post_to(place, heading, question, hint, agent=agent, markdown=True, task=task.id)
+    posted = post_to(
+        target.place if target else place, heading, question, hint, agent=agent, markdown=True, task=task.id
+    )
+    if target:
+        posted += add_to_history(target, Text.of(heading.strip()), question, task=task.id)
     return [TaskAsked(task=task.id, agent=agent, question=question), *posted]

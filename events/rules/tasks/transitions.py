@@ -13,6 +13,7 @@ from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts,
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP, cooldown_after_failure
 from fleetlog.events.rules.tasks.repeats import next_time
+from fleetlog.events.rules.tasks.reports import report_done, report_failure, report_parking
 from fleetlog.events.runs import RunFinished, Usage
 from fleetlog.events.settings import Settings
 from fleetlog.events.text import Text
@@ -49,9 +50,14 @@ class TaskTransitionBuilder(Struct, frozen=True):
             title=spec.title,
             summary=summary,
             next_due=self._next_due(),
-            notify=spec.notify_on == "always",
+            notify=spec.notify_on == "always" and not spec.reports_to,
         )
-        return [completed, *clear_alerts(self.control, parked_subject(self.task.id)), *self._alert_of_unheard()]
+        return [
+            completed,
+            *report_done(self.task, self.agent, summary),
+            *clear_alerts(self.control, parked_subject(self.task.id)),
+            *self._alert_of_unheard(),
+        ]
 
     def _alert_of_unheard(self) -> list[Event]:
         name = self.task.id
@@ -71,9 +77,11 @@ class TaskTransitionBuilder(Struct, frozen=True):
             title=task.spec.title,
             reason=reason,
             retry_at=self.now + cooldown_after_failure(task, is_nearly_done=is_nearly_done),
-            notify=task.spec.notify_on != "never",
+            notify=task.spec.notify_on != "never" and not task.spec.reports_to,
         )
-        return [failed, self._parked_quietly(reason)] if self.has_one_try else self._with_loop_breaker(failed)
+        if self.has_one_try:
+            return [failed, self._parked_quietly(reason)]
+        return self._with_loop_breaker(failed, *report_failure(task, self.agent, reason))
 
     def skip(self, *, stalled: bool = True) -> list[Event]:
         """Move a repeating task to its next time, or let any other rest."""
@@ -124,7 +132,7 @@ class TaskTransitionBuilder(Struct, frozen=True):
             f" and `task release {task.id}` tries again."
         )
         parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=runs, cost_usd=cost)
-        return [parked, *raise_alert(self.control, parked_subject(task.id), text, self.now)]
+        return [parked, *self._tell_of_parking(text)]
 
     def refuse(self, reason: str) -> list[Event]:
         """End the claim and park the task at once, since another try would meet the same refusal."""
@@ -135,18 +143,23 @@ class TaskTransitionBuilder(Struct, frozen=True):
             f"{task.id} is parked, and no model was asked. {reason} Then `fleetlog task release {task.id}` tries again."
         )
         parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usd)
-        return [*self.release(), parked, *raise_alert(self.control, parked_subject(task.id), text, self.now)]
+        return [*self.release(), parked, *self._tell_of_parking(text)]
+
+    def _tell_of_parking(self, text: str) -> list[Event]:
+        """Raise the alert. If the task reports to a conversation, it is posted there and not announced."""
+        posted = report_parking(self.task, Text.of(text))
+        return [*raise_alert(self.control, parked_subject(self.task.id), text, self.now, notify=not posted), *posted]
 
     def _parked_quietly(self, reason: Text) -> Event:
         """Park the task with no alert, since the end of its workflow reports it."""
         return tasks.TaskParked(task=self.task.id, reason=reason, runs=self.task.claims, cost_usd=self.task.usd)
 
-    def _with_loop_breaker(self, event: Event) -> list[Event]:
-        """Apply the loop breaker: return the event, and park the task too if enough runs have made no progress."""
+    def _with_loop_breaker(self, *events: Event) -> list[Event]:
+        """Apply the loop breaker: return the events, and park the task too if enough runs have made no progress."""
         runs = self.task.stalls + 1
         if runs < self.settings.heartbeat.park_after or self.task.parked:
-            return [event]
-        return [event, *self.park(f"{runs} runs in a row made no progress", runs)]
+            return [*events]
+        return [*events, *self.park(f"{runs} runs in a row made no progress", runs)]
 
     def _next_due(self) -> datetime | None:
         spec = self.task.spec

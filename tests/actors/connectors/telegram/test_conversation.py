@@ -227,9 +227,9 @@ def test_commands(fleet, telegram):
     assert eventually(lambda: [sent for sent in telegram.sent if sent.get("is_photo")])[0]["file"][0] == "budget.png"
     telegram.ask("/resume")
     assert telegram.answers(held, 2)[1]["text"] == "ada"
-    announced = telegram.posted(f"{task} is done (bo): Tidy up\n\nTidied.")
-    assert announced["thread"] == NEWS
-    assert telegram.ask("print('Tid' + 'ied.' in prompt)", NEWS, reply_to=announced)["text"] == "True"
+    reported = telegram.posted(f"{task} (bo): Tidy up\n\nTidied.")
+    assert reported["thread"] == BO
+    assert telegram.ask("print('Tid' + 'ied.' in prompt)", BO)["text"] == "True"
 
 
 def test_only_an_owner_can_approve_and_only_once(fleet, telegram):

@@ -1,0 +1,32 @@
+"""What a task posts in the conversation that asked for it."""
+
+from fleetlog.events.event import Event
+from fleetlog.events.rules.chat.posts import post_to
+from fleetlog.events.rules.chat.targets import add_to_history
+from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.text import GAP, Text
+
+
+def report_done(task: Task, agent: str, summary: Text | None) -> list[Event]:
+    """Post a completion's summary. With no summary there is nothing to say."""
+    if not (summary and summary.size):
+        return []
+    return _report(task, (Text.of(f"✅ {task.id} ({agent}): "), task.spec.title, GAP, summary), summary, markdown=True)
+
+
+def report_failure(task: Task, agent: str, reason: Text) -> list[Event]:
+    heading = f"❌ {task.id} failed ({agent})"
+    return _report(task, (Text.of(f"{heading}: "), task.spec.title, GAP, reason), Text.of(f"{heading}:"), reason)
+
+
+def report_parking(task: Task, notice: Text) -> list[Event]:
+    return _report(task, (Text.of("⚠️ "), notice), notice, markdown=True)
+
+
+def _report(task: Task, in_chat: tuple[Text, ...], *in_history: Text, markdown: bool = False) -> list[Event]:
+    if not (target := task.spec.reports_to) or task.spec.notify_on == "never":
+        return []
+    return [
+        *post_to(target.place, *in_chat, agent=target.agent, markdown=markdown, task=task.id),
+        *add_to_history(target, *in_history, task=task.id),
+    ]
