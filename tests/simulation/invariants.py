@@ -27,9 +27,37 @@ def each_message_is_closed_once(world, records):
 
 def each_answer_is_posted_and_a_repeat_is_marked(world, records):
     unmarked = Counter(text for text in world.posted if not text.endswith(REPEAT_MARK))
-    for _, reply in _of(records, "message.replied"):
+    for reply in (event for _, event in _of(records, "message.replied") if not event.along_with):
         text = read_string(world.log, reply.text)
         assert unmarked[text] == 1 or (not unmarked[text] and text + REPEAT_MARK in world.posted), text
+
+
+def what_is_answered_or_done_has_reached_the_model(world, records):
+    words = {record.seq: read_string(world.log, e.text) for record, e in _of(records, "message.received", "task.told")}
+    told, runs, alerts = {}, {}, {event.subject for _, event in _of(records, "alert.raised")}
+    for record in records:
+        match (event := record.event).type:
+            case "message.replied":
+                assert (event.run, words[event.reply_to]) in world.reached, record
+            case "task.told":
+                told.setdefault(event.task, []).append(words[record.seq])
+            case "run.started":
+                runs.setdefault(event.task, []).append(event.run)
+            case "task.completed" if f"unheard/{event.task}" not in alerts:
+                for word in told.pop(event.task, ()):
+                    assert any((run, word) in world.reached for run in runs[event.task]), record
+
+
+def a_task_that_has_asked_gets_no_run_until_it_is_answered(world, records):
+    waiting = set()
+    for record in records:
+        match (event := record.event).type:
+            case "task.asked":
+                waiting.add(event.task)
+            case "task.told" | "task.reopened" | "task.completed":
+                waiting.discard(event.task)
+            case "job.assigned":
+                assert event.task not in waiting, record
 
 
 def each_run_ends_once_and_then_says_nothing(world, records):
@@ -146,6 +174,8 @@ INVARIANTS = (
     each_message_is_closed_once,
     each_answer_is_posted_and_a_repeat_is_marked,
     each_run_ends_once_and_then_says_nothing,
+    what_is_answered_or_done_has_reached_the_model,
+    a_task_that_has_asked_gets_no_run_until_it_is_answered,
     each_task_and_file_has_one_holder,
     no_run_starts_against_a_verdict_a_cap_or_a_pause,
     no_issue_is_done_over_an_open_box,

@@ -76,6 +76,18 @@ BUGS = {
         "after=max(self.position - 5, 0)",
         "rebuilt_views_equal_live_ones",
     ),
+    "a steer that came too late is closed with the run": (
+        "events.rules.chat.inbox:Inbox.joined_to",
+        "other.joined == turn.seq",
+        "other.joined == turn.seq or (other is not turn and other.message.steer and not other.attempts)",
+        "what_is_answered_or_done_has_reached_the_model",
+    ),
+    "a task that has asked is served again": (
+        "events.rules.tasks.ready:is_ready",
+        "task.question or ",
+        "",
+        "a_task_that_has_asked_gets_no_run_until_it_is_answered",
+    ),
     "a discarded change lands with the one built on it": (
         "actors.host.worktrees.merging:_has_work_beyond",
         "return bool(",
@@ -90,6 +102,7 @@ def test_a_quick_set_of_seeds_passes_and_meets_every_fault():
     points = ("append.before", "append.after", "runner")
     faults = {f"{kind} {point}" for kind in ("crash", "delay") for point in points}
     assert {*faults, "crash service.before", "crash service.after", "zombie", "duplicate"} <= set(+seen)
+    assert {"message.seen", "task.asked", "task.heard"} <= set(+seen)
 
 
 def test_seeds_whose_tasks_are_reviewed_pass_and_meet_every_verdict():

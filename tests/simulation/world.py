@@ -16,13 +16,15 @@ from fleetlog.actors.operations.runs import stopping
 from fleetlog.actors.operations.scheduling import schedule
 from fleetlog.actors.operations.tasks import editing
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
+from fleetlog.actors.operations.tasks.remarks import tell_task
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import SqliteEventLog
-from fleetlog.events.log.folds import StateTracker
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import ToolCalled, Usage, UsageReported
+from fleetlog.events.sessions import SessionLinesSaved
 from fleetlog.events.telegram import ChatAddress, MessageOrigin
 from fleetlog.events.text import Text
 from fleetlog.projections.store import ViewStore
@@ -58,6 +60,7 @@ class World:
         self.caller = Caller(instance, self.log, ConfigChangeRecorder(instance, self.log, {}, "operator"))
         self.caller.refresh_settings()
         self.sent, self.posted, self.tracker = set(), [], FakeLinear(self.log.clock)
+        self.reached = set()  # each run, with each message or remark that its model was given
         self.views = ViewStore(instance.views_file, self.log)
         self._agenda, self._order, self._zombies = [], count(), []
         self.actors = {name: SimulatedActor(self, name) for name in ACTORS}
@@ -94,6 +97,9 @@ class World:
                     actor.step()
                 continue
             folds.catch_up()
+            if asking := [task.id for task in board.tasks.values() if task.question and not task.claim]:
+                tell_task(self.caller, asking[0], f"w{self.log.head_seq()}", answers=True)
+                continue
             if not self._agenda and all(task.parked for task in board.tasks.values()):
                 break
             times = [actor.wakes for actor in self.actors.values() if actor.wakes > self.now]
@@ -138,6 +144,7 @@ class World:
             self._write: 5,
             self._add_task: 5,
             self._claim: 1,
+            self._tell: 2,
             self._file_issue: 1,
             self._add_box: 1,
             self._read: 2,
@@ -153,8 +160,9 @@ class World:
         message = MessageReceived(
             agent=AGENTS[number % 2],
             text=Text.of(f"m{number}"),
-            conversation=f"c{number % 3}",
+            conversation=f"c{number // 6 % 3}",
             origin=MessageOrigin(ChatAddress(CHAT), number),
+            steer=number % 5 > 0,
         )
         self.log.append(AppendRequest([message], "telegram/1", key=f"m{number}"))
 
@@ -166,6 +174,10 @@ class World:
             self.caller,
             TaskDraft(title="A task", files=files, priority=priority, starred=self.random.random() < 0.1, **whose),
         )
+
+    def _tell(self):
+        if held := [task.id for task in fold(self.log, Board()).tasks.values() if task.claim or task.question]:
+            tell_task(self.caller, self.random.choice(held), f"w{self.log.head_seq()}")
 
     def _claim(self):
         editing.claim_task(self.caller, str(self.random.randint(1, 6)), self.random.choice(AGENTS))
@@ -190,7 +202,15 @@ class World:
     def model(self, actor, request, report, cancel):
         usage = Usage(output_tokens=100, cost_usd=self.random.choice([0.05, 0.1, 0.4]))
         report(ToolCalled(run=request.run, call="1", name="Bash", arguments=Text.of("{}")))
+        first = len(request.session.lines) if request.session else 0
+        report(SessionLinesSaved(run=request.run, session="s", version="1", first=first, lines=Text.of("{}\n")))
+        steers = [steer for steer in request.mailbox.take() if self.random.random() < 0.8]  # the others come too late
+        for steer in steers:
+            request.mailbox.confirm(steer.seq)
         actor.fault("runner")
+        given = re.split("# The message to answer|# Your (?:task|issue),", request.user)[-1]
+        words = re.findall(r"\b[mw][0-9]+\b", " ".join((given, *(steer.text for steer in steers))))
+        self.reached.update((request.run, word) for word in words)
         report(UsageReported(run=request.run, usage=usage))
         if cancel.reason:
             return RunResult(outcome=cancel.reason[0], error=cancel.reason[1], usage=usage)
@@ -199,7 +219,9 @@ class World:
                 outcome=self.random.choice(["crash", "timeout", "overload", "quota"]), error="No.", usage=usage
             )
         if not (task := request.env.get("FLEETLOG_TASK")):
-            reply = f"re {re.findall('m[0-9]+', request.user)[-1]}"
+            reply = f"re {words[0]}"
+        elif self.random.random() < 0.1:
+            reply = request.mailbox.ask("Which way?")
         elif task.startswith("OPS"):
             reply = f"LINEAR_CHECK {task} tested\n" * (self.random.random() < 0.6) + f"LINEAR_SHIP {task}"
         else:

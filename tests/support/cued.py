@@ -30,7 +30,7 @@ asked = re.split(r"# Your task, |# The message to answer", prompt)[-1]
 cues = json.load(open(sys.argv[1]))
 cue = min(filter(asked.__contains__, cues), key=asked.find, default=None)
 who = {f"GIT_{role}_{part}": "agent" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
-env = os.environ | who | {"PROMPT": prompt}
+env = os.environ | who | {"PROMPT": prompt[-100_000:]}
 done = subprocess.run(cues.get(cue, "echo Nothing."), shell=True, env=env, stdout=subprocess.PIPE, text=True)
 print(done.stdout + ("TASK_DONE" if "`TASK_DONE" in prompt and "TASK_" not in done.stdout else ""))
 sys.exit(done.returncode)

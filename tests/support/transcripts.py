@@ -81,34 +81,53 @@ _CLAUDE = {
 }
 
 
-def _codex_failure(words):
-    return [*_CODEX_START, {"type": "error", "message": words}, {"type": "turn.failed", "error": {"message": words}}]
+def codex_event(method, **params):
+    return {"method": method, "params": {"threadId": "thread", **params}}
 
 
-_CODEX_START = [{"type": "thread.started", "thread_id": "thread"}, {"type": "turn.started"}]
-_CODEX_COMMAND = {"id": "item-1", "type": "command_execution", "command": "ls shelf"}
-_CODEX_TOTALS = {"input_tokens": 400, "cached_input_tokens": 150, "output_tokens": 60}
+def codex_usage(total, last):
+    def counts(tokens):
+        return {"inputTokens": tokens - 60, "cachedInputTokens": 50, "outputTokens": 60}
+
+    return codex_event("thread/tokenUsage/updated", tokenUsage={"total": counts(total), "last": counts(last)})
+
+
+def _codex_failure(words, kind="other"):
+    error = {"message": words, "codexErrorInfo": kind}
+    ended = codex_event("turn/completed", turn={"status": "failed", "error": error})
+    return [*CODEX_START, codex_event("error", error=error), ended]
+
+
+def _codex_limits(used_percent):
+    limits = {
+        "primary": {"usedPercent": used_percent, "windowDurationMins": 300, "resetsAt": _RESET},
+        "secondary": {"usedPercent": 25, "windowDurationMins": 10_080, "resetsAt": _RESET},
+    }
+    return {"method": "account/rateLimits/updated", "params": {"rateLimits": limits}}
+
+
+# The responses to its first two calls, and the start of its turn.
+CODEX_START = [
+    {"id": 0, "result": {}},
+    {"id": 1, "result": {"thread": {"id": "thread", "cliVersion": "1"}, "model": "sample-model"}},
+    codex_event("turn/started", turn={"id": "turn"}),
+]
+_CODEX_COMMAND = {"id": "item-1", "type": "commandExecution", "command": "ls shelf"}
 _CODEX = {
     "answer": [
-        *_CODEX_START,
-        {"type": "item.completed", "item": {"id": "item-0", "type": "agent_message", "text": "Looking at the café."}},
-        {"type": "item.started", "item": _CODEX_COMMAND | {"status": "in_progress"}},
-        {"type": "item.completed", "item": _CODEX_COMMAND | {"status": "completed", "aggregated_output": "tea\n"}},
-        {"type": "item.completed", "item": {"id": "item-2", "type": "agent_message", "text": REPLY}},
-        {"type": "turn.completed", "usage": _CODEX_TOTALS},
+        *CODEX_START,
+        codex_event("item/completed", item={"id": "item-0", "type": "agentMessage", "text": "Looking at the café."}),
+        codex_event("item/started", item=_CODEX_COMMAND | {"status": "inProgress"}),
+        codex_event("item/completed", item=_CODEX_COMMAND | {"status": "completed", "aggregatedOutput": "tea\n"}),
+        codex_event("item/agentMessage/delta", delta=REPLY),
+        codex_event("item/completed", item={"id": "item-2", "type": "agentMessage", "text": REPLY}),
+        codex_usage(460, 460),
+        _codex_limits(40),
+        codex_event("turn/completed", turn={"status": "completed"}),
     ],
     "refused key": _codex_failure("The server answered with status 401."),
-    "spent quota": _codex_failure("This account is at its usage limit."),
+    "spent quota": [_codex_limits(100), *_codex_failure("This account is spent.", "usageLimitExceeded")],
 }
-
-
-def _codex_count(used_percent):
-    limits = {
-        "primary": {"used_percent": used_percent, "window_minutes": 300, "resets_at": _RESET},
-        "secondary": {"used_percent": 25.0, "window_minutes": 10_080, "resets_at": _RESET},
-    }
-    payload = {"type": "token_count", "info": {"total_token_usage": _CODEX_TOTALS}, "rate_limits": limits}
-    return {"type": "event_msg", "payload": payload}
 
 
 def _opencode_step(text, reason, *calls):
@@ -133,8 +152,3 @@ _OPENCODE = {
 
 # What each CLI prints, by runner and then by how the run goes.
 OUTPUT = {"claude": _CLAUDE, "codex": _CODEX, "opencode": _OPENCODE}
-# Codex tells its model and its quota only in its session file.
-CODEX_SESSIONS = [
-    [{"type": "turn_context", "payload": {"model": "sample-model"}}, _codex_count(40.0)],
-    [_codex_count(100.0), {"type": "event_msg", "payload": {"error": {"codex_error_info": "usage_limit_exceeded"}}}],
-]

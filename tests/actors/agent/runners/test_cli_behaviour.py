@@ -4,14 +4,17 @@ import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from types import SimpleNamespace
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
-from fleetlog.actors.agent.runners.protocol import CancelToken
+from fleetlog.actors.agent.runners.protocol import CancelToken, SavedSession, SessionUnusableError
 from fleetlog.actors.doctor.agents import _check_cli
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import ToolCalled, ToolReturned
+from fleetlog.events.sessions import SessionLinesSaved
 from fleetlog.events.settings import BackendSettings
 from tests.support.programs import agent_cli
 from tests.support.running import of_type, run
@@ -138,10 +141,9 @@ def test_a_prompt_that_a_hook_blocks_is_a_failure(run_cli, models, cli_home):
 
 
 def test_claude_is_promised_nothing_that_ends_with_the_run(run_cli, models):
-    models.script = lambda _: [Step("Which?", tool="AskUserQuestion"), Step("Then I choose.")]
-    assert run_cli("claude")[0].reply == "Then I choose."
+    assert run_cli("claude")[0].reply == "Hello."
     sent = json.dumps(models.requests[0])
-    promises = ("CronCreate", "ScheduleWakeup", "RemoteTrigger", '"name": "AskUserQuestion"', "/memory/", "MEMORY.md")
+    promises = ("CronCreate", "ScheduleWakeup", "RemoteTrigger", "/memory/", "MEMORY.md")
     assert [each for each in promises if each in sent] == []
 
 
@@ -186,3 +188,45 @@ def test_doctor_counts_only_a_key_that_codex_would_use(models, cli_home, provide
     except Refused as refusal:
         said = f"Refused: {refusal}"
     assert (words in said, said.startswith("Refused")) == (True, words in ("is not logged in", "needs ITS_KEY"))
+
+
+@pytest.mark.parametrize("is_approved", [True, False])
+def test_codex_asks_the_owner_before_it_leaves_its_own_sandbox(run_cli, models, cli_home, is_approved):
+    asked = []
+
+    def approve(action, _folder, _cancel):
+        asked.append(action)
+        if not is_approved:
+            raise Refused("No.")
+
+    command = {"cmd": "touch ~/outside", "sandbox_permissions": "require_escalated", "justification": "It is needed."}
+    models.script = lambda _: [Step("Leaving.", tool="exec_command", arguments=command), Step("Done.")]
+    result, _ = run_cli("codex", approver=SimpleNamespace(approve=approve, folders=list))
+    assert (result.reply, (cli_home / "outside").exists()) == ("Done.", is_approved), result.error
+    assert ["touch ~/outside" in each and "It is needed." in each for each in asked] == [True]
+
+
+@pytest.mark.parametrize("runner", ["claude", "codex", "opencode"])
+def test_a_session_goes_on_in_another_folder_and_leaves_no_file_and_a_bad_one_is_given_up(
+    runner, run_cli, models, cli_home, tmp_path
+):
+    env = models.environment(runner, cli_home)
+
+    def turn(text, session=None, **changes):
+        result, steps = run_cli(runner, env, user=text, session=session, **changes)
+        assert (result.reply, result.usage.output_tokens) == ("Hello.", 50), result.error
+        saved = of_type(steps, SessionLinesSaved)
+        lines = [
+            *(session.lines if session else ()),
+            *(line for each in saved for line in each.lines.body.splitlines()),
+        ]
+        return SavedSession(saved[-1].session, saved[-1].version, lines)
+
+    (other := tmp_path / "other").mkdir()
+    session = turn("Two apples.", turn("One pear."), workdir=other)
+    assert ("One pear." in str(models.requests[-1]), b"Two apples." in b"".join(session.lines)) == (True, True)
+    assert [each for each in cli_home.rglob("*.jsonl") if b"One pear." in each.read_bytes()] == []
+    with pytest.raises(SessionUnusableError, match="another version"):
+        turn("Three.", replace(session, version="0.0.1"))
+    with pytest.raises(SessionUnusableError, match=r"refused|does not import"):
+        turn("Three.", replace(session, lines=[b'{"type": "nothing"}']))

@@ -9,14 +9,17 @@ from fleetlog.actors.agent.runners.opencode_output import OpenCodeOutputParser
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.events.runs import Usage
 from tests.support.running import request
-from tests.support.transcripts import OUTPUT, REPLY, printed
+from tests.support.transcripts import CODEX_START, OUTPUT, REPLY, codex_usage, printed
 
 PARSERS = {"claude": ClaudeOutputParser, "codex": CodexOutputParser, "opencode": OpenCodeOutputParser}
 RESULT = json.dumps({"type": "result", "subtype": "success", "result": "Done."})
 
 
 def parser(name, tmp_path):
-    return PARSERS[name](request(tmp_path), lambda _: None, CancelToken())
+    found = PARSERS[name](request(tmp_path), lambda _: None, CancelToken())
+    if name == "codex":
+        found.begin({}, None)
+    return found
 
 
 def read_in_chunks(name, output, size, tmp_path):
@@ -58,9 +61,6 @@ def test_output_that_the_real_clis_printed_is_understood(third_party, tmp_path):
         "claude-429-bounded": ("quota", 0, ""),
         "claude-401-bounded": ("login", 0, ""),
         "claude-budget": ("capped", 2700, ""),
-        "codex-ok": ("ok", 2500, "All done."),
-        "codex-401": ("login", None, ""),
-        "codex-usage-limit": ("quota", None, ""),
         "opencode-ok": ("ok", 2700, "All done."),
         "opencode-429": ("quota", None, ""),
     }
@@ -72,8 +72,8 @@ def test_output_that_the_real_clis_printed_is_understood(third_party, tmp_path):
 def test_cumulative_totals_are_not_added_up(tmp_path):
     transcript = parser("codex", tmp_path)
     assert transcript.usage == Usage()
-    for total in (100, 100, 250):
-        transcript.handle_line({"type": "turn.completed", "usage": {"input_tokens": total, "output_tokens": 0}})
+    lines = [*CODEX_START, codex_usage(9100, 100), codex_usage(9100, 100), codex_usage(9250, 150)]
+    transcript.feed(printed(lines))
     assert transcript.usage.tokens == 250
 
 

@@ -62,7 +62,7 @@ def test_a_conversation_keeps_its_steps_and_its_prefix_through_a_kill_and_ends_a
     usage = wait_for(fleet, "run.finished", run=third.run).usage
     assert (usage.input_tokens, usage.output_tokens) == (1200, 50)
 
-    (fleet.root / "vault/agents" / agent / "soul.md").write_text("You speak like a sailor.\n")
+    (fleet.root / "vault/Agents" / agent / "soul.md").write_text("You speak like a sailor.\n")
     ask(fleet, agent, "And now?", **where)
     assert ("like a sailor" in last(models), "stock: 42" in last(models)) == (True, True)
 
@@ -154,7 +154,7 @@ def test_a_task_that_asks_waits_and_goes_on_in_its_session(fleet, models, runner
     task = fleet.json("task", "add", "Paint it", "--agent", f"on-{runner}", "--star")["id"]
     wait_for(fleet, "task.released", task=task)
     assert "Red or blue?" in said(fleet, wait_for(fleet, "task.asked", task=task).question)
-    assert "task answer" in fleet.json("task", "show", task)["blocker"]["reason"]
+    assert "task answer" in fleet.json("task", "show", task)["holdup"]["reason"]
     with fleet.caller() as caller:
         tell_task(caller, task, "Make it blue.", answers=True)
     wait_for(fleet, "task.completed", task=task)
@@ -164,7 +164,7 @@ def test_a_task_that_asks_waits_and_goes_on_in_its_session(fleet, models, runner
 
 @pytest.mark.parametrize("runner", ["claude", "codex"])
 def test_a_chat_at_the_usage_limit_is_answered_after_the_reset(fleet, models, runner):
-    models.quota.five_hour, models.quota.five_hour_resets = 100, int(time.time()) + 3
+    models.quota.five_hour, models.quota.five_hour_resets = 100, int(time.time()) + 7
     seq = send(fleet, f"on-{runner}", "Are you there?", conversation="limit")
     until = wait_for(fleet, "message.deferred", message=seq).until
     models.quota.five_hour = 1

@@ -1,12 +1,19 @@
 import pytest
 
-from fleetlog.events.messages import MessageFailed, MessageReceived, MessageReplied, StopRequested
+from fleetlog.events.messages import (
+    ConversationCleared,
+    MessageFailed,
+    MessageReceived,
+    MessageReplied,
+    MessageSeen,
+    StopRequested,
+)
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.runs import Prompt, RunFinished, RunStarted, run_id
 from fleetlog.events.settings import AgentSettings, BackendSettings, Settings
 from fleetlog.events.text import Text
-from tests.support.given import Story
+from tests.support.given import HOUR, NOON, Story
 
 PLAIN = AgentSettings(runner="claude", model="opus")
 CHAINED = AgentSettings(runner="claude", model="opus", fallback=(BackendSettings(runner="codex"),))
@@ -33,13 +40,17 @@ def started(seq, attempt=1):
 
 def attempt(given, inbox, outcome, settings=PLAIN, **more):
     """Run the oldest message once, and return what follows the run's end."""
-    turn = turns.next_turns(inbox)[0]
+    turn = turns.next_turns(inbox, NOON)[0]
     [start] = given(started(turn.seq, turn.attempts + 1))
-    return given(*turns.finish(inbox, RunFinished(agent="ada", run=start.run, outcome=outcome, **more), settings))[1:]
+    return given(*finish(inbox, RunFinished(agent="ada", run=start.run, outcome=outcome, **more), settings))[1:]
+
+
+def finish(inbox, finished, agent_settings):
+    return turns.finish(inbox, finished, Settings(agents={"ada": agent_settings}), NOON)
 
 
 def waiting(inbox):
-    return [turn.seq for turn in turns.next_turns(inbox)]
+    return [turn.seq for turn in turns.next_turns(inbox, NOON)]
 
 
 def test_a_conversation_is_answered_in_order_and_beside_the_others(given, inbox):
@@ -58,8 +69,8 @@ def test_a_reply_commits_with_the_end_of_its_run_and_only_once(given, inbox):
     given(received(), started(1))
     finished = RunFinished(agent="ada", run="r1", outcome="ok", reply=Text.of("hello"))
     reply = MessageReplied(agent="ada", text=Text.of("hello"), reply_to=1, run="r1", conversation="main")
-    assert given(*turns.finish(inbox, finished, PLAIN)) == [finished, reply]
-    assert turns.finish(inbox, finished, PLAIN) == []
+    assert given(*finish(inbox, finished, PLAIN)) == [finished, reply]
+    assert finish(inbox, finished, PLAIN) == []
     assert inbox.turns == {}
 
 
@@ -111,3 +122,35 @@ def test_a_removed_agent_closes_what_it_had_accepted(given, inbox):
     given(received())
     [failed] = turns.close_unwanted(inbox, None)
     assert failed.reason.body == b"The agent ada was removed."
+
+
+def test_a_message_that_a_run_has_seen_is_closed_with_it_even_after_a_crash(given, inbox):
+    given(received("work"), started(1), received("queued"), received("this way", steer=True))
+    assert [turns.run_to_join(inbox, inbox.turns[seq]) for seq in (3, 4)] == [None, inbox.turns[1]]
+    given(MessageSeen(agent="ada", message=4, run="r1"), RunFinished(agent="ada", run="r1", outcome="interrupted"))
+    closings = attempt(given, inbox, "ok", reply=Text.of("done"))
+    assert ([(each.reply_to, each.along_with) for each in closings], waiting(inbox)) == ([(1, None), (4, 1)], [3])
+    assert [line.text.body for line in inbox.history["main"]] == [b"work", b"this way", b"done"]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [received(steer=True, model="haiku")],
+        [received(steer=True, conversation="other")],
+        [ConversationCleared(agent="ada", conversation="main"), received(steer=True)],
+        [StopRequested(agent="ada"), received(steer=True)],
+    ],
+)
+def test_a_message_that_is_not_meant_for_the_open_run_queues(given, inbox, later):
+    given(received(), started(1), *later)
+    assert turns.run_to_join(inbox, inbox.turns[2 + len(later)]) is None
+
+
+def test_a_usage_limit_with_a_reset_defers_a_message_three_times_and_holds_up_no_other(given, inbox):
+    given(received())
+    for _ in range(3):
+        [deferred] = attempt(given, inbox, "quota", retry_at=NOON + HOUR)
+        assert (waiting(inbox), len(turns.next_turns(inbox, deferred.until))) == ([], 1)
+        inbox.turns[1].deferred_until = NOON
+    assert [event.type for event in attempt(given, inbox, "quota", retry_at=NOON + HOUR)] == ["message.failed"]

@@ -6,7 +6,8 @@ from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.chat.inbox import HistoryMessage, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
-from fleetlog.events.rules.runs.prompt import message_prompt, recent_history, system_prompt
+from fleetlog.events.rules.runs.prompt import message_request, system_prompt
+from fleetlog.events.rules.runs.recap import recap, recent_history
 from fleetlog.events.settings import HistorySettings
 from fleetlog.events.text import Text
 from tests.support.given import HOUR, MINUTE, NOON
@@ -56,24 +57,22 @@ def test_history_can_be_turned_off():
     assert recent_history(lines(5, MINUTE), HistorySettings(max_messages=0), NOON) == []
 
 
+def request_of(message):
+    return joined(message_request(WORDING, message, [], UTC, [], is_paste=False))
+
+
 def test_the_message_comes_last_and_verbatim():
     text = "/clear {agent} \r\n%s\n"
-    prompt, _ = message_prompt(WORDING, (), lines(2, MINUTE), turn(text), UTC, 10_000)
-    assert joined(prompt.user).endswith(f"sent Wednesday 2027-01-13 12:00 UTC\n\n{text}")
+    assert request_of(turn(text)).endswith(f"sent Wednesday 2027-01-13 12:00 UTC\n\n{text}")
 
 
-def test_a_prompt_too_long_for_the_window_loses_its_oldest_history_visibly_and_keeps_the_persona():
-    persona = (Text.of("persona " * 200),)
+def test_a_recap_too_long_for_the_window_loses_its_oldest_history_visibly():
     history = lines(20, MINUTE, text="word " * 360)
-    prompt, trimmed = message_prompt(WORDING, persona, history, turn(), UTC, 4096)
-    assert prompt.system == persona
-    assert trimmed == 15
-    assert "15 earlier messages were left out" in joined(prompt.user)
-    assert [line.text in prompt.user for line in history] == [False] * 15 + [True] * 5
+    found = recap(WORDING, WORDING.history, history, 10_000)
+    assert (found.trimmed, "15 earlier messages were left out" in joined(found.parts)) == (15, True)
+    assert [line.text in found.parts for line in history] == [False] * 15 + [True] * 5
 
 
 def test_a_retry_is_told_of_the_interruption():
-    first, _ = message_prompt(WORDING, (), [], turn(), UTC, 10_000)
-    again, _ = message_prompt(WORDING, (), [], turn(last="interrupted"), UTC, 10_000)
-    assert "interrupted" not in joined(first.user)
-    assert "was interrupted" in joined(again.user)
+    assert "interrupted" not in request_of(turn())
+    assert "was interrupted" in request_of(turn(last="interrupted"))

@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from fleetlog.actors.agent.runners.protocol import SessionUnusableError
+from fleetlog.actors.agent.sessions.reading import read_cli_session
+from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.rules.chat.sessions import RunnerSession
+from fleetlog.events.sessions import SessionLinesSaved
+from fleetlog.events.settings import HistorySettings
+from fleetlog.events.text import Text
+from tests.support.given import HOUR, MINUTE, NOON
+
+SECRET = 'pass"word-7\\é'
+
+
+def saved(log, *chunks):
+    log.masker.learn([SECRET])
+    for first, text in chunks:
+        log.append(
+            AppendRequest(
+                [SessionLinesSaved(run="r1", session="s", version="1", first=first, lines=Text.of(text))], "test"
+            )
+        )
+    return read_cli_session(log, ["r1"])
+
+
+def line(**fields):
+    return f"{json.dumps(fields)}\n"
+
+
+def test_a_secret_is_masked_however_deeply_it_is_escaped_and_the_session_stays_whole(log):
+    token = "sk-ant-api03-" + "aB3d" * 20
+    call = line(call_id="c1", arguments=json.dumps({"cmd": f"login {SECRET}\n{token}"}), input={"id": SECRET})
+    [found] = map(json.loads, saved(log, (0, call)).lines)
+    assert (json.loads(found["arguments"]), found["call_id"]) == ({"cmd": "login [secret]\n[secret]"}, "c1")
+
+
+@pytest.mark.parametrize(
+    ("chunks", "cause"),
+    [
+        ([(0, line(content=[{"thinking": f"It is {SECRET}", "signature": "abc"}]))], "signed block"),
+        ([(0, line(text=SECRET, metadata={"anthropic": {"signature": "abc"}}))], "signed block"),
+        ([(0, line(tool_use_id=f"call-{SECRET}"))], "an id"),
+        ([(0, line(a=1)), (2, line(b=2))], "missing"),
+        ([(0, '{"a": \n')], "missing"),
+        ([(0, line(a=1)), (1, "")], "missing"),
+        ([], "missing"),
+    ],
+)
+def test_a_session_that_is_altered_or_cut_is_not_resumed(log, chunks, cause):
+    with pytest.raises(SessionUnusableError, match=cause):
+        saved(log, *chunks)
+
+
+@pytest.mark.parametrize(
+    ("idle", "tokens", "is_resumed"), [(9 * HOUR, 30_000, True), (MINUTE, 150_000, True), (2 * HOUR, 150_000, False)]
+)
+def test_only_a_session_that_is_both_cold_and_large_is_given_up(idle, tokens, is_resumed):
+    session = RunnerSession(["r1"], 2, NOON - idle, "/", (), tokens)
+    assert session.is_worth_resuming(HistorySettings(), NOON) == is_resumed
