@@ -18,6 +18,7 @@ from fleetlog.events.budget import BudgetVerdictRecorded, QuotaReadingRecorded, 
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string, read_strings, record_at
+from fleetlog.events.messages import MessageSeen
 from fleetlog.events.rules.budget.caps import BudgetCapRefusal
 from fleetlog.events.rules.changes.review import branch_for
 from fleetlog.events.rules.chat import turns
@@ -26,13 +27,14 @@ from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.rules.scheduling.heartbeat import tick
 from fleetlog.events.runs import Prompt, RunFinished, RunStepEvent, WorktreeCheckedOut
-from fleetlog.events.tasks import ClaimRenewed, JobAssigned
+from fleetlog.events.tasks import ClaimRenewed, JobAssigned, TaskAsked, TaskHeard
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import WorkDeliveryAttempted
 
 # A prompt names the minute in which it was made, which can be the one before its append.
 _BEFORE_ITS_APPEND = timedelta(seconds=30)
 _DECIDED = ("task.", "linear.", "message.replied", "message.failed", "message.deferred")
+_DURING_A_RUN = (RunStepEvent, QuotaReadingRecorded, ClaimRenewed, MessageSeen, TaskHeard, TaskAsked)
 # The fields by which two events are compared.
 _FIELDS = ("task", "agent", "claim", "link", "allowed", "tier", "kind", "target", "outcome", "stalled", "usd", "tokens")
 
@@ -130,7 +132,7 @@ def _recheck_end(fleet: OpenInstance, receipt: RunReceipt) -> RecheckedDecision:
     if finished.reply and fleet.log.bodies([finished.reply])[0] is None:
         return RecheckedDecision("ending", skipped="its reply was erased")
     caused = (r for r in appended_with(fleet.log, receipt.end) if r.cause == receipt.start.seq)
-    appended = [r for r in caused if not isinstance(r.event, RunStepEvent | QuotaReadingRecorded | ClaimRenewed)]
+    appended = [r for r in caused if not isinstance(r.event, _DURING_A_RUN)]
     recorded = _summaries([record.event for record in appended if record.event.type.startswith(_DECIDED)])
     now = receipt.end.time
     folds = StateTracker(fleet.log, appended[0].seq - 1)

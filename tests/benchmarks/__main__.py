@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 
 from tests.benchmarks.bench import Bench
 
-NAMES = "appends together replay rebuild search commands starts warm_start idle soak pages plan worktrees migration"
+NAMES = "appends together replay rebuild search commands starts warm_start idle soak pages plan worktrees sessions"
+NAMES += " migration"
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=f"Any of: {NAMES}. All of them if none is named.")

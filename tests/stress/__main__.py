@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 PARTS = {"kills": "kills.py", "disk": "disk.py", "clock": "clock.py", "limits": "limits.py", "fuzz": "test_fuzz.py"}
-PARTS |= {"logins": "logins.py", "worktrees": "../actors/operations/changes/test_no_loss.py"}
+PARTS |= {"logins": "logins.py", "steers": "steers.py", "worktrees": "../actors/operations/changes/test_no_loss.py"}
 
 parser = ArgumentParser(prog="python -m tests.stress")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
@@ -17,12 +17,13 @@ parser.add_argument("--kills", type=int, default=200)
 parser.add_argument("--examples", type=int, default=10_000, help="for each parser")
 parser.add_argument("--races", type=int, default=50, help="for a login, with each CLI")
 parser.add_argument("--worktrees", type=int, default=300, help="each with random git actions and kills")
+parser.add_argument("--steers", type=int, default=200)
 asked = parser.parse_args()
 if unknown := set(asked.parts) - set(PARTS):
     parser.error(f"There is no part {min(unknown)}. Choose from {', '.join(PARTS)}.")
 
 os.environ.update(STRESS_WORKTREES=str(asked.worktrees))
 os.environ.update(STRESS_SEED=str(asked.seed), STRESS_KILLS=str(asked.kills), STRESS_EXAMPLES=str(asked.examples))
-os.environ.update(STRESS_RACES=str(asked.races))
+os.environ.update(STRESS_RACES=str(asked.races), STRESS_STEERS=str(asked.steers))
 files = [str(Path(__file__).with_name(PARTS[part])) for part in asked.parts or PARTS]
 sys.exit(pytest.main(["-n0", "-qs", "--tb=short", "--timeout=3600", f"--hypothesis-seed={asked.seed}", *files]))

@@ -38,7 +38,7 @@ from tests.stress.shapes import ANY_TEXT, altered
 from tests.support.given import NOON, message
 from tests.support.running import request
 from tests.support.servers.bot_api import GROUP, OWNER, TOKEN, BotApi
-from tests.support.transcripts import CODEX_SESSIONS, OUTPUT, printed
+from tests.support.transcripts import OUTPUT, printed
 
 _EXAMPLES = int(os.environ.get("STRESS_EXAMPLES", 0))
 fuzz = settings(
@@ -112,22 +112,21 @@ def test_a_control_word_counts_only_at_the_start_of_a_line_that_is_not_quoted(re
 @pytest.mark.parametrize("parser", [ClaudeOutputParser, CodexOutputParser, OpenCodeOutputParser])
 def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, log, tmp_path):
     streams = list(OUTPUT[parser.backend].values())
-    sessions = CODEX_SESSIONS if parser is CodexOutputParser else [[]]
-    (session_file := tmp_path / "sessions/1/2/3/rollout-1-thread.jsonl").parent.mkdir(parents=True)
-    source, asked = inspect.getsource(parser), request(tmp_path, env={"CODEX_HOME": str(tmp_path)})
+    source, asked = inspect.getsource(parser), request(tmp_path)
 
     def near(documents):
         return altered(st.sampled_from(documents), lambda key: f'"{key}"' in source or key.endswith(("_hour", "_day")))
 
     @fuzz
-    @given(near(streams), near(sessions), st.binary(max_size=20), st.integers(1, 5000))
-    def check(lines, session, noise, size):
+    @given(near(streams), st.binary(max_size=20), st.integers(1, 5000))
+    def check(lines, noise, size):
         def report(step):
             encode(step) if isinstance(step, TextDelta) else log.append(AppendRequest([step], "test"))
 
-        session_file.write_bytes(printed(session))
         transcript = parser(asked, report, CancelToken())
-        stream = noise + b'\n{"type": "thread.started", "thread_id": "thread"}\n' + printed(lines)
+        if parser is CodexOutputParser:
+            transcript.begin({}, None)
+        stream = noise + b"\n" + printed(lines)
         for start in range(0, len(stream), size):
             transcript.feed(stream[start : start + size])
         transcript.conclude()

@@ -3,6 +3,7 @@
 import os
 import plistlib
 import shutil
+import select
 import socket
 import subprocess
 import sys
@@ -81,6 +82,8 @@ def test_on_an_existing_ray_it_tells_systemd_reports_trouble_and_serves_metrics(
         ) == (2, 1, 2)
         assert ("fleetlog_agent_cost_usd_24h", "ada") not in values
 
+        while select.select([systemd], [], [], 0)[0]:  # a full queue would drop the next notice
+            next(heard)
         service.terminate()
         assert (next(state for state in heard if state != b"WATCHDOG=1"), service.wait(60)) == (b"STOPPING=1", 0)
 

@@ -15,7 +15,7 @@ from tests.support.servers.model_server import Step
 from tests.support.session_fleet import RUNNERS, cacheable
 from tests.support.terminal import eventually
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.xdist_group("sessions")
 each_runner = pytest.mark.parametrize("runner", RUNNERS)
 
 
@@ -66,7 +66,7 @@ def test_a_conversation_keeps_its_steps_and_its_prefix_through_a_kill_and_ends_a
     ask(fleet, agent, "And now?", **where)
     assert ("like a sailor" in last(models), "stock: 42" in last(models)) == (True, True)
 
-    fleet("redact", str(first), "--yes")
+    fleet("audit", "redact", str(first), "--yes")
     after = closing(fleet, send(fleet, agent, "And now?", **where))
     assert ("The pin is" in last(models), "stock: 42" in last(models), "Two." in last(models)) == (False, False, True)
     assert "since a part of it was erased" in notes(fleet, after.run)[0]
@@ -130,7 +130,6 @@ def test_stop_keeps_the_half_answer_and_the_order(fleet, models, runner):
     ("runner", "tool", "arguments"),
     [
         ("api", "ask_owner", {"question": "Red or blue?"}),
-        ("opencode", "ask_owner", {"question": "Red or blue?"}),
         (
             "claude",
             "askuserquestion",
