@@ -27,10 +27,10 @@ class Fleet:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
 
-    def send(self, agent: str, text: str, *, key: str | None = None) -> int:
+    def send(self, agent: str, text: str, *, key: str | None = None, steer: bool = False) -> int:
         """Append a message, and return its seq. A repeated key stores nothing, and returns the first seq."""
         self._caller.refresh_settings()
-        return send_message(self._caller, SendOptions(agent=agent), text, key)
+        return send_message(self._caller, SendOptions(agent=agent, steer=steer), text, key)
 
     def add_task(self, title: str, *, agent: str | None = None, notes: str | None = None) -> str:
         """Put a task on the board, and return its id. With no agent, any takes it."""

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import EventLog
-from fleetlog.events.messages import MessageImported, MessageReceived
+from fleetlog.events.messages import MessageImported, MessagePosted, MessageReceived
 from fleetlog.projections.messages import role_of
 from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
@@ -50,7 +50,7 @@ class ConversationRow(Struct, frozen=True):
 def _update(db: ViewDatabase, _log: EventLog, records: Sequence[Record]) -> None:
     arrived = []
     for record in records:
-        if isinstance(event := record.event, MessageReceived | MessageImported):
+        if isinstance(event := record.event, MessageReceived | MessageImported | MessagePosted):
             time = event.occurred_at if isinstance(event, MessageImported) else record.time
             text = event.text.ref
             count = int(role_of(event) == "user")
@@ -75,7 +75,7 @@ class ConversationsQuery(ViewQuery[list[ConversationRow]], frozen=True):
 
 
 class TurnsQuery(ViewQuery[list[int]], frozen=True):
-    """A query for the seqs, in order, of a conversation's last messages to its agent and of any that were imported."""
+    """A query for the seqs, in order, of a conversation's last messages to its agent, posts and imported messages."""
 
     agent: str
     conversation: str
@@ -88,7 +88,7 @@ class TurnsQuery(ViewQuery[list[int]], frozen=True):
             select list(seq order by seq) from (
                 select seq from messages
                 where seq > $after and seq < $before
-                    and agent = $agent and conversation = $conversation and (role = 'user' or imported)
+                    and agent = $agent and conversation = $conversation and (role = 'user' or imported or posted)
                 order by seq desc limit $limit
             )
         """

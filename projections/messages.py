@@ -20,7 +20,7 @@ _TEXT_BYTES_AT_ONCE = 4 * 2**20
 _TABLES = """
 create table messages (
     seq bigint, time timestamp, agent varchar, role varchar, conversation varchar, private boolean,
-    text_row bigint, text varchar, length integer, imported boolean
+    text_row bigint, text varchar, length integer, imported boolean, posted boolean
 );
 """
 IN_SCOPE = "private = $private and ($agent is null or agent = $agent) and seq > $after"
@@ -56,6 +56,7 @@ def _update(db: ViewDatabase, log: EventLog, records: Sequence[Record]) -> None:
                     "text": event.text.ref,
                     "length": len(found),
                     "imported": isinstance(event, MessageImported),
+                    "posted": isinstance(event, MessagePosted),
                 }
             )
             incoming.append((record.seq, found))

@@ -36,6 +36,7 @@ class ChatRequestBody(Struct, frozen=True, rename="camel"):
     agent: str | None = None
     session_id: str | None = None  # with none, a new conversation begins
     model: str | None = None
+    steer: bool = False  # it joins a turn that is running in the session
 
 
 async def post_chat(executor: GatewayOperationRunner, request: Request) -> Response:
@@ -45,7 +46,9 @@ async def post_chat(executor: GatewayOperationRunner, request: Request) -> Respo
         session_id = parse_session_id(caller, body.session_id or f"chat-{secrets.token_hex(4)}", body.agent)
         if body.agent and caller.known_agent(body.agent) != session_id.agent:
             raise Refused(f"{session_id.id} is a session of {session_id.agent}. Leave out the agent, or the sessionId.")
-        options = SendOptions(agent=session_id.agent, conversation=session_id.conversation, model=body.model)
+        options = SendOptions(
+            agent=session_id.agent, conversation=session_id.conversation, model=body.model, steer=body.steer
+        )
         return session_id, send_message(caller, options, body.message)
 
     session_id, seq = await executor(send)

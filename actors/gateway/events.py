@@ -10,7 +10,7 @@ from starlette.responses import Response
 from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.endpoints import BadArguments
-from fleetlog.actors.operations.log_reading import event_types, record_as_dict
+from fleetlog.actors.operations.log_reading import event_types, record_in_brief
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.protocol import EventFilter
 
@@ -31,7 +31,7 @@ async def stream_events(executor: GatewayOperationRunner, request: Request) -> R
         page = caller.log.read(EventFilter(position, None, streams or None, types or None, limit=50))
         position = page.through
         return [
-            {"id": str(record.seq), "data": encode(record_as_dict(caller.log, record)).decode()}
+            {"id": str(record.seq), "data": encode(record_in_brief(caller.log, record)).decode()}
             for record in page.records
         ]
 

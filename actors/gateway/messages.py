@@ -2,6 +2,7 @@
 
 import anyio
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -17,7 +18,8 @@ from fleetlog.actors.operations.watch import describe_failure
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
-from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.messages import MessageDeferred, MessageFailed, MessageReplied
+from fleetlog.events.rules.chat.turns import describe_deferral
 
 _POLL_S = 0.1
 
@@ -29,6 +31,7 @@ class MessageRequest(Struct, frozen=True):
     message: str
     agent: str | None = None
     parent_message_id: int | str | None = None  # the seq of the message that this replies to
+    steer: bool = False  # it joins a turn that is running in the channel
 
 
 class MessageResponse(Struct, kw_only=True):
@@ -44,6 +47,7 @@ class MessageResponse(Struct, kw_only=True):
     run: str | None = None
     error: str | None = None
     notice: str | None = None  # says that a secret in the message was masked
+    wait: str | None = None  # says when it is answered, if a usage limit holds it
 
 
 async def post_message(executor: GatewayOperationRunner, request: Request) -> Response:
@@ -51,6 +55,7 @@ async def post_message(executor: GatewayOperationRunner, request: Request) -> Re
 
     def send(caller: Caller) -> tuple[SendOptions, int]:
         options = options_for_channel(caller, str(body.channel), body.agent, body.message, body.parent_message_id)
+        options = replace(options, steer=body.steer)
         return options, send_message(caller, options, body.message, request.headers.get("idempotency-key") or None)
 
     options, seq = await executor(send)
@@ -73,9 +78,12 @@ async def post_message(executor: GatewayOperationRunner, request: Request) -> Re
 
 def _fill_in_answer(fleet: OpenInstance, answer: MessageResponse) -> int | None:
     """Fill in the reply or the error, and return the HTTP status. Return None while the answer is still to come."""
-    closings = EventFilter(answer.message_id, None, [agent_stream(answer.agent)], ["message.replied", "message.failed"])
-    for record in scan(fleet.log, closings):
+    types = ["message.replied", "message.failed", "message.deferred"]
+    wait = None
+    for record in scan(fleet.log, EventFilter(answer.message_id, None, [agent_stream(answer.agent)], types)):
         match record.event:
+            case MessageDeferred(message=answer.message_id, until=until) as deferred if until > fleet.now():
+                wait = describe_deferral(deferred, fleet.settings)
             case MessageReplied(reply_to=answer.message_id, text=text, run=run):
                 answer.response = read_string(fleet.log, text)
                 answer.response_id = record.seq
@@ -84,4 +92,5 @@ def _fill_in_answer(fleet: OpenInstance, answer: MessageResponse) -> int | None:
             case MessageFailed(reply_to=answer.message_id) as failed:
                 answer.error = describe_failure(fleet.log, failed)
                 return 502
-    return 202 if is_paused(fleet) else None
+    answer.wait = wait
+    return 202 if wait or is_paused(fleet) else None

@@ -15,6 +15,7 @@ from fleetlog.events.log.codec import EVENT_TYPES, event_as_dict
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import PAGE_EVENTS, EventFilter, EventLog, pages
 from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.sessions import ModelPrompted, SessionLinesSaved
 from fleetlog.events.tasks import BOARD, TaskAdded, TaskUpdated
 
 _FOLLOW_S = 0.1
@@ -76,7 +77,18 @@ def _family(typed: str) -> list[str]:
 
 def record_as_dict(log: EventLog, record: Record) -> dict[str, Any]:
     """Return a record as scripts read it, with its texts in place."""
-    data = event_as_dict(log, record.event)
+    return _with_envelope(record, event_as_dict(log, record.event))
+
+
+def record_in_brief(log: EventLog, record: Record) -> dict[str, Any]:
+    """Return the same, but with only the size of a part of a session, which is large and is the runner's own."""
+    match event := record.event:
+        case SessionLinesSaved(lines=body) | ModelPrompted(text=body):
+            return _with_envelope(record, {"type": event.type, "run": event.run, "bytes": body.size})
+    return record_as_dict(log, record)
+
+
+def _with_envelope(record: Record, data: dict[str, Any]) -> dict[str, Any]:
     return {
         "seq": record.seq,
         "time": record.time,

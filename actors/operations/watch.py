@@ -78,7 +78,7 @@ class EventLogWatcher:
                             raise Refused(describe_deferral(event, self._caller.settings))
                         if isinstance(event, ApprovalRequested):
                             names.append(event.approval)
-                        if isinstance(event, RunStarted | MessageSeen):
+                        if isinstance(event, RunStarted | MessageSeen) and event.run not in names:
                             # Its steps are in a stream that this page did not select.
                             names.append(event.run)
                             streams.append(run_stream(event.run))
@@ -134,7 +134,9 @@ def belongs_to_turn(record: Record, seq: int, names: list[str]) -> bool:
     match record.event:
         case RunStarted(trigger=trigger) | MessageReplied(reply_to=trigger) | MessageFailed(reply_to=trigger):
             return trigger == seq
-        case MessageSeen(message=message) | MessageDeferred(message=message):
+        case MessageSeen(message=message, run=run):
+            return message == seq or run in names
+        case MessageDeferred(message=message):
             return message == seq
         case (
             RunFinished(run=name)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.chat.messages import send_message, wait_notice
 from fleetlog.actors.operations.chat.session_ids import conversation_in
 from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.runs.composing import SendOptions
@@ -15,7 +15,7 @@ from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import EventLogWatcher, describe_failure
 from fleetlog.cli.arguments import text_or_stdin
-from fleetlog.cli.chat.messages import Conversation, Private, conversation_name
+from fleetlog.cli.chat.messages import Conversation, Private, Steer, conversation_name
 from fleetlog.cli.context import as_caller, ensure_instance, fleet_running, is_too_wide, warn_of_secrets
 from fleetlog.cli.output import escape_controls, note
 from fleetlog.events.approvals import ApprovalRequested
@@ -36,6 +36,7 @@ def chat(
     here: Annotated[bool, typer.Option("--here", help="Work in the current folder.")] = False,
     conversation: Conversation = MAIN,
     private: Private = False,
+    steer: Steer = False,
 ) -> None:
     """Ask an agent and print its reply or, with no text, talk with it."""
     with as_caller(despite_broken_settings=True) as caller:
@@ -50,6 +51,7 @@ def chat(
             model=model,
             max_turns=max_turns,
             workdir=Path.cwd() if here else None,
+            steer=steer,
         )
         if is_paused(caller):
             note("The fleet is paused. Messages are kept, and are answered after `fleetlog resume`.")
@@ -75,6 +77,8 @@ def chat_in_current_folder() -> None:
 def _ask(caller: Caller, options: SendOptions, text: str) -> None:
     seq = send_message(caller, options, text)
     warn_of_secrets(caller, text, agent=options.agent)
+    if options.steer and (wait := wait_notice(caller, options.agent, seq)):
+        note(wait)
     with fleet_running(caller, "this chat"), EventLogWatcher(caller) as watch:
         try:
             for last in (seen.event for seen in watch.turn(options.agent, seq) if isinstance(seen, Record)):

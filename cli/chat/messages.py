@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.chat.messages import send_message, wait_notice
 from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.cli.arguments import text_or_stdin
@@ -16,6 +16,7 @@ app = typer.Typer()
 
 Conversation = Annotated[str, typer.Option(metavar="NAME", help="Each conversation has its own history and order.")]
 Private = Annotated[bool, typer.Option("--private", help="Use a conversation that other agents cannot read.")]
+Steer = Annotated[bool, typer.Option("--steer", help="Give it to the turn that is running, at its next step.")]
 
 
 def conversation_name(conversation: str, private: bool) -> str:
@@ -31,15 +32,19 @@ def send(
     key: Annotated[str | None, typer.Option(help="A repeat with the same key stores nothing.")] = None,
     conversation: Conversation = MAIN,
     private: Private = False,
+    steer: Steer = False,
 ) -> None:
     """Append a message for an agent, and print its seq."""
     with as_caller(despite_broken_settings=True) as caller:
-        options = SendOptions(agent=agent, conversation=conversation_name(conversation, private))
+        options = SendOptions(agent=agent, conversation=conversation_name(conversation, private), steer=steer)
         text = text_or_stdin(text)
-        say(str(send_message(caller, options, text, key)))
+        seq = send_message(caller, options, text, key)
+        say(str(seq))
         warn_of_secrets(caller, text, agent=agent.lower())
         if not caller.instance.is_running():
             note("The fleet is down. The message is kept, and is answered after `fleetlog up`.")
+        elif steer and (wait := wait_notice(caller, caller.known_agent(agent), seq)):
+            note(wait)
 
 
 @app.command()

@@ -20,6 +20,8 @@ def format_part(part: parts.AnyPart, width: int = 100) -> Text:
             more = f" (+{rest.count(chr(10)) + 1} lines)" if rest else ""
             result = one_line(first, max(width - 5 - len(more), 9))
             return Text(f"  └ {result}{more}", style="red" if part.is_error else "dim")
+        case parts.SeenMessagePart():
+            return Text.assemble(("  ✓ seen: ", "cyan"), one_line(part.text or ", ".join(part.attachments), 400))
         case parts.ApprovalRequestPart():
             return Text.assemble((f"? {part.id} needs your approval. ", "bold yellow"), escape_controls(part.text))
         case parts.ApprovalAnswerPart():

@@ -58,6 +58,8 @@ def status(at: At = None, output: Format = "text") -> None:
         say(f"\nWaiting for review: {one_line(', '.join(found.changes), 200)}. `fleetlog review` shows their changes.")
     if found.approvals:
         say(f"\nWaiting for approval: {', '.join(found.approvals)}. `fleetlog approval list` shows what for.")
+    for asked in found.questions:
+        say(f"\n{asked.task} asks: {one_line(asked.text, 400)}\n`fleetlog task answer {asked.task} TEXT` answers it.")
     if polls := [f"{each.name} {format_local(each.last_poll, zone)}" for each in found.connectors if each.last_poll]:
         say(f"\nLast good poll: {', '.join(polls)}.")
     for line in found.notes:

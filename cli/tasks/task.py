@@ -12,13 +12,14 @@ from fleetlog.actors.operations.changes.review import diff_of_change
 from fleetlog.actors.operations.tasks.board import TaskRow, Which, list_tasks, show_task, task_outcome
 from fleetlog.actors.operations.tasks.change_rows import TEST_RESULTS
 from fleetlog.actors.operations.tasks.editing import remove_tasks
+from fleetlog.actors.operations.tasks.remarks import remarks_to
 from fleetlog.actors.operations.views import query_views
 from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.changes import verdicts
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import indented, note, one_line, print_json, print_table, say
 from fleetlog.cli.runs.runs import print_runs
-from fleetlog.cli.tasks import add_update, claims
+from fleetlog.cli.tasks import add_update, claims, remarks
 from fleetlog.events.errors import Refused
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.control_words import without_control_words
@@ -31,6 +32,7 @@ commands = typer.Typer(help="The task board.", no_args_is_help=True)
 app.add_typer(commands, name="task")
 commands.add_typer(add_update.commands)
 commands.add_typer(claims.commands)
+commands.add_typer(remarks.commands)
 commands.add_typer(verdicts.commands)
 
 _COLOURS = {"claimed": "green", "parked": "red", "done": "bright_black"}
@@ -72,7 +74,8 @@ def _cells(row: TaskRow, zone: tzinfo) -> list[str]:
     else:
         priority = row.priority
     status = typer.style(row.status, fg=_COLOURS.get(row.status))
-    return [row.id, status, row.list, priority, one_line(row.title, 50), one_line(_why(row, zone), 120)]
+    why = f"asks: {row.question}" if row.question else _why(row, zone)
+    return [row.id, status, row.list, priority, one_line(row.title, 50), one_line(why, 120)]
 
 
 def _why(row: TaskRow, zone: tzinfo) -> str:
@@ -95,13 +98,14 @@ def show(task: str, output: Format = "text") -> None:
         row = show_task(caller, task)
         runs = query_views(caller, RunsQuery(limit=None if output == "json" else 10, task=row.id))
         outcome = task_outcome(caller, row.id)
+        told = remarks_to(caller, row.id)
         change, stat = row.change, ""
         with suppress(Refused):  # its branch was pruned
             stat = diff_of_change(change, stat=True) if change else ""
         zone = caller.zone
     if output == "json":
         shown = {each.encode_name: getattr(row, each.name) for each in fields(row)}
-        print_json({**shown, "reply": outcome.reply, "kept": outcome.kept, "runs": runs})
+        print_json({**shown, "reply": outcome.reply, "kept": outcome.kept, "remarks": told, "runs": runs})
         return
     say(f"{typer.style(row.id, bold=True)} {indented(row.title).strip()}")
     facts = {
@@ -132,6 +136,13 @@ def show(task: str, output: Format = "text") -> None:
             say(f"  {typer.style(name.ljust(9), dim=True)} {one_line(str(value), 400)}")
     if row.notes:
         say(f"\n{indented(row.notes, '  │ ')}")
+    for remark in told:
+        if remark.question:
+            say(f"\n{typer.style('Asked', bold=True)}\n{indented(remark.question)}")
+        state = f"heard by {remark.heard_by}" if remark.heard_by else "waiting"
+        say(f"\n{typer.style('Told', bold=True)} by {one_line(remark.by)} ({state})\n{indented(remark.text)}")
+    if row.question:
+        say(f"\n{typer.style('Asks', bold=True, fg='yellow')}\n{indented(row.question)}")
     for comment in change.comments if change else ():
         say(f"\n{typer.style('Sent back', bold=True)}\n{indented(comment)}")
     if outcome.reply and without_control_words(outcome.reply):

@@ -58,6 +58,10 @@ def _describe(log: EventLog, workflow: OpenWorkflowState, event: Event) -> str |
             return f"{task} is done."
         case tasks.TaskFailed(task=task, reason=reason):
             return f"{task} failed: {read_string(log, reason)}"
+        case tasks.TaskAsked(task=task, question=question):
+            return f"{task} waits for `fleetlog task answer {task} TEXT`. It asks: {read_string(log, question)}"
+        case tasks.TaskHeard(task=task):
+            return f"{task} has heard what it was told."
         case tasks.TaskParked(task=task) if workflow.begun.kind != "farm":
             return f"{task} is parked."
         case tasks.TaskSkipped(task=task) | tasks.TaskDeferred(task=task):

@@ -66,7 +66,7 @@ class TelegramCommandContext(SlashCommandContext):
             return SessionId(self.caller.known_agent(found[1]), self.room.conversation), argument[found.end() :]
         return self.session, argument
 
-    def secret_notice(self, text: str, agent: str) -> str | None:
+    def secret_notice(self, text: str, agent: str | None) -> str | None:
         notice = super().secret_notice(text, agent)
         return f"{notice} {DELETE_IT}" if notice else None
 

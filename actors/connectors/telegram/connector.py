@@ -17,6 +17,7 @@ from fleetlog.actors.connectors.telegram.outbox_sender import OutboxSender, lane
 from fleetlog.actors.connectors.telegram.poller import TelegramUpdatePoller
 from fleetlog.actors.connectors.telegram.presence import ActivityIndicator
 from fleetlog.actors.connectors.telegram.rate_limiter import TelegramRateLimiter
+from fleetlog.actors.connectors.telegram.reactions import SteerReactions
 from fleetlog.actors.connectors.telegram.update_handler import TelegramUpdateHandler
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens, update_chat_id
@@ -24,6 +25,7 @@ from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.errors import StaleActorError
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.rules.chat.waiting import wait_of
 
 _BUSY = timedelta(milliseconds=250)  # the loop's pause while there is work
 _FLUSH_TIMEOUT = timedelta(seconds=5)  # how long unsent posts may delay a shutdown
@@ -43,6 +45,7 @@ class TelegramConnector:
         self._rate_limiter = TelegramRateLimiter()
         self._login = ClaudeLoginFlow()
         self._activity = ActivityIndicator(consumer, self._outbox, self._bots, self._rate_limiter)
+        self._reactions = SteerReactions(consumer.log, self._bots, self._rate_limiter)
         self._announcer = TelegramAnnouncer(caller, consumer, self._outbox)
         self._running_threads: set[str] = set()
         self._stopping = threading.Event()
@@ -63,7 +66,8 @@ class TelegramConnector:
         for agent in consumer.settings_state.ever - self._inboxes.keys():
             self._inboxes[agent] = consumer.folds.add(Inbox(agent))
         turns = [turn for inbox in self._inboxes.values() for turn in inbox.turns.values() if turn.message.origin]
-        is_running = any(turn.run for turn in turns)
+        waits = {turn.seq: wait_of(self._inboxes[turn.message.agent], turn) for turn in turns}
+        is_running = any(turn.run or turn.joined or waits[turn.seq] in ("steering", "queued") for turn in turns)
         self._announcer.catch_up()
         due = outbox.due(consumer.control.held)
         for chat, bot in {lane_of(self._bots, post) for post in due}:
@@ -73,13 +77,15 @@ class TelegramConnector:
             )
             self._spawn(f"chat/{chat}/{bot.name}", sender.run)
         if is_running or outbox.progress:
-            self._spawn("presence", partial(self._activity.show, turns))
+            self._spawn("presence", partial(self._activity.show, turns, waits))
+        if is_running or self._reactions.waiting:
+            self._spawn("reactions", partial(self._reactions.show, turns, waits))
         if consumer.control.stopping_since:
             return self._drain(is_running)
         self._last_active_at = consumer.now()
         for bot in self._bots.values():
             self._spawn(f"poll/{bot.name}", partial(self._poll, bot))
-        return _BUSY if is_running or due or outbox.progress else IDLE_PAUSE
+        return _BUSY if is_running or due or outbox.progress or self._reactions.waiting else IDLE_PAUSE
 
     def _drain(self, is_running: bool) -> timedelta | None:
         """Stop polling, and go on sending the answers of the runs that the drain lets finish."""

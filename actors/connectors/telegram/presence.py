@@ -1,9 +1,13 @@
-"""Shows that an agent is at work: the typing indicator, and for a long run one message with a Stop button."""
+"""Shows that an agent is at work: the typing indicator, and for a long run one message with a Stop button.
+
+A message that has to queue gets its progress message early, which then says so.
+"""
 
 import textwrap
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import timedelta
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -18,12 +22,14 @@ from fleetlog.events.event import run_stream
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.inbox import Turn
 from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.rules.chat.waiting import Wait, describe_queued
 from fleetlog.events.runs import ModelTextWritten, ToolCalled
 from fleetlog.events.telegram import ChatAddress, ProgressMessageRemoved, ProgressMessageShown
 
 _TYPING_S = 4.5  # the indicator lasts five seconds
 _LONG_RUN_S = 6
 _EDIT_EVERY_S = 8
+_LONG_QUEUE = timedelta(seconds=2)
 
 
 class _TypingIndicatorStatus(Struct):
@@ -45,20 +51,25 @@ class ActivityIndicator(Struct):
     rate_limiter: TelegramRateLimiter
     seen: dict[int, _TypingIndicatorStatus] = field(default_factory=dict)
 
-    def show(self, turns: list[Turn]) -> None:
+    def show(self, turns: list[Turn], waits: Mapping[int, Wait | None]) -> None:
         """Update the indicators, given all the open turns that came from Telegram."""
         self.seen = {turn.seq: self.seen[turn.seq] for turn in turns if turn.seq in self.seen}
+        shown_for = {turn.seq for turn in turns if not turn.joined and waits[turn.seq] not in ("steering", "deferred")}
         with self.consumer.lock:
-            ended = [shown for seq, shown in self.outbox.progress.items() if all(turn.seq != seq for turn in turns)]
+            ended = [shown for seq, shown in self.outbox.progress.items() if seq not in shown_for]
         for shown in ended:
             with self._best_effort(shown.place):
                 self._remove(shown)
         for turn in turns:
             origin = turn.message.origin
-            if turn.run and origin and not self.rate_limiter.is_held(origin.place.chat):
+            if (
+                (turn.run or waits[turn.seq] == "queued")
+                and origin
+                and not self.rate_limiter.is_held(origin.place.chat)
+            ):
                 bot = bot_for(self.bots, origin.place, turn.message.agent)
                 with self._best_effort(origin.place):
-                    self._update(turn, bot, replace(origin.place, bot=bot.name))
+                    (self._update if turn.run else self._say_queued)(turn, bot, replace(origin.place, bot=bot.name))
 
     @contextmanager
     def _best_effort(self, address: ChatAddress) -> Iterator[None]:
@@ -76,7 +87,7 @@ class ActivityIndicator(Struct):
             seen.typed_at = now
             bot.call(object, "sendChatAction", None, action="typing", **where)
         if (
-            now - seen.since < _LONG_RUN_S
+            (now - seen.since < _LONG_RUN_S and turn.seq not in self.outbox.progress)
             or now - seen.edited_at < _EDIT_EVERY_S
             or not self.rate_limiter.try_optional_call(address.chat)
         ):
@@ -86,10 +97,17 @@ class ActivityIndicator(Struct):
         if shown := self.outbox.progress.get(turn.seq):
             bot.call(object, "editMessageText", None, chat_id=address.chat, message_id=shown.message, **content)
         else:
-            sent = bot.call(TelegramMessage, "sendMessage", None, disable_notification=True, **where, **content)
-            self.consumer.record(
-                [ProgressMessageShown(turn=turn.seq, place=address, message=sent.message_id)], turn.seq
-            )
+            self._send(turn, bot, address, content)
+
+    def _say_queued(self, turn: Turn, bot: BotClient, address: ChatAddress) -> None:
+        is_due = turn.seq not in self.outbox.progress and self.consumer.now() - turn.time > _LONG_QUEUE
+        if is_due and self.rate_limiter.try_optional_call(address.chat):
+            self._send(turn, bot, address, {"text": f"⏳ {describe_queued(turn.message.agent)}"})
+
+    def _send(self, turn: Turn, bot: BotClient, address: ChatAddress, content: Mapping[str, object]) -> None:
+        where = {"chat_id": address.chat, "message_thread_id": address.thread}
+        sent = bot.call(TelegramMessage, "sendMessage", None, disable_notification=True, **where, **content)
+        self.consumer.record([ProgressMessageShown(turn=turn.seq, place=address, message=sent.message_id)], turn.seq)
 
     def _progress_text(self, turn: Turn, seen: _TypingIndicatorStatus) -> str:
         log = self.consumer.log

@@ -16,8 +16,10 @@ from fleetlog.actors.connectors.telegram.updates import TelegramMessage, Telegra
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import call_workflow
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.tasks.remarks import tell_task
 from fleetlog.events.errors import Refused, StorageError
 from fleetlog.events.event import Event
+from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import PRIVATE, MessageReceived
 from fleetlog.events.rules.access.owners import telegram_person
@@ -25,6 +27,7 @@ from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import ChatRoom, is_allowed
 from fleetlog.events.rules.parsing.control_words import mentions_in
+from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.telegram import ChatAddress, MessageOrigin
 from fleetlog.events.text import Attachment, Text
 
@@ -94,6 +97,8 @@ class TelegramUpdateHandler:
                     return []
                 answer = command.answer(screen, typed.argument)
                 return self._reply(first, answer.text, answer.files)
+        elif task := self._task_replied_to(caller, first):
+            return self._tell(screen, task, messages)
         room = screen.room
         if not (agents := [agent for agent in self._addressed(room, messages) if self._is_mine(first, agent)]):
             return []
@@ -111,6 +116,7 @@ class TelegramUpdateHandler:
                 origin=MessageOrigin(address, first.message_id, signed=_is_shared(room, agent)),
                 quote=Text.of(quoted) if quoted and not commands.holds_code(quoted) else None,
                 attachments=attachments,
+                steer=not typed,
             )
             for agent in agents
         ]
@@ -125,6 +131,29 @@ class TelegramUpdateHandler:
         if self.is_paused():
             events += self._reply(first, "The fleet is paused. This is kept, and is answered after /resume.")
         return events
+
+    def _task_replied_to(self, caller: Caller, message: TelegramMessage) -> Task | None:
+        """Return the task whose post a message replies to, unless it has been completed since."""
+        earlier = message.replied_to
+        post = self.outbox.task_posts.get(f"{earlier.chat.id}/{earlier.message_id}") if earlier else None
+        # Outside a supergroup, the id may be that of another bot's message.
+        if not post or (
+            message.chat.type != "supergroup" and bot_for(self.bots, post.place, post.agent) is not self.bot
+        ):
+            return None
+        task = fold(caller.log, Board()).tasks.get(post.task)
+        return task if task and not task.spec.script and post.seq > task.round_began else None
+
+    def _tell(
+        self, screen: commands.TelegramCommandContext, task: Task, messages: list[TelegramMessage]
+    ) -> list[Event]:
+        caller = screen.caller
+        text, attachments = read_content(self.bot, messages, caller.settings.telegram.voice_model)
+        told = tell_task(caller, task.id, text, answers=bool(task.question), key=f"{screen.key}/tell")
+        no_files = "A task takes no files, so it has only the words." if attachments else None
+        return self._reply(
+            messages[0], " ".join(filter(None, (told.sentence, no_files, screen.secret_notice(text, None))))
+        )
 
     def _addressed(self, room: ChatRoom, messages: list[TelegramMessage]) -> list[str]:
         names = [name for message in messages for name in mentions_in(message.full_text)]

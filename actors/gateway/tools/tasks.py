@@ -14,6 +14,7 @@ from fleetlog.actors.operations.tasks import board, editing
 from fleetlog.actors.operations.tasks.board import TaskRow, Which
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import ClaimRef
+from fleetlog.actors.operations.tasks.remarks import tell_task
 from fleetlog.actors.operations.tasks.reminders import add_reminder
 from fleetlog.events.caldav import TWODO
 from fleetlog.events.errors import Refused
@@ -163,6 +164,13 @@ def twodo_defer(caller: Caller, task_id: str, until: Time | None = None, reason:
     """Let a task rest, by default for 90 minutes. Its series does not shift."""
     editing.defer_task(caller, ClaimRef(task_id), _time(caller, until) or caller.now() + COOLDOWN_AFTER_SKIP, reason)
     return board.show_task(caller, task_id)
+
+
+@TOOLS.writing
+def task_tell(caller: Caller, task_id: str, text: str) -> dict[str, str]:
+    """Say something to a task, or answer its question. An agent can only pass a person's words to its own task."""
+    told = tell_task(caller, task_id, text)
+    return {"task": told.task, "delivery": told.sentence}
 
 
 def _sync_report(caller: Caller) -> dict[str, object]:

@@ -32,6 +32,7 @@ from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
 from fleetlog.actors.operations.tasks.board import list_lists, list_tasks
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
+from fleetlog.actors.operations.tasks.remarks import tell_task
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.messages import MAIN, MessageReceived
@@ -107,7 +108,9 @@ def say(
     if answer := SessionCommandContext(caller, session_id, key=command_key).run_command(text):
         return {"answer": answer.text}
     attached = with_unique_names(Attachment.of(file.name, file.data) for file in files)
-    options = SendOptions(agent=session_id.agent, conversation=session_id.conversation, attachments=attached)
+    options = SendOptions(
+        agent=session_id.agent, conversation=session_id.conversation, attachments=attached, steer=True
+    )
     notice = secret_notice(caller, text, *(file.body for file in attached), agent=session_id.agent)
     return {"seq": send_message(caller, options, text, key), "notice": notice}
 
@@ -131,6 +134,11 @@ def board(caller: Caller) -> dict[str, Any]:
 
 def new_task(caller: Caller, title: str, list: str) -> dict[str, str | None]:
     return {"id": add_task(caller, TaskDraft(title=title, list=list)), "notice": secret_notice(caller, title)}
+
+
+def tell(caller: Caller, id: str, text: str, answers: bool) -> dict[str, str]:
+    told = tell_task(caller, id, text, answers=answers)
+    return {"notice": " ".join(filter(None, (told.sentence, secret_notice(caller, text))))}
 
 
 def budget(caller: Caller) -> dict[str, Any]:
@@ -201,5 +209,5 @@ def causes(caller: Caller, ref: str) -> object:
 
 _READS = {"setup": setup, "chat/{id}": conversation, "board": board, "budget": budget, "search": search}
 _READS |= {"state": state, "commands/{agent}": commands, "run/{id}": run, "why/{ref}": causes}
-_WRITES = {"say/{id}": say, "pause": pause, "task": new_task}
+_WRITES = {"say/{id}": say, "pause": pause, "task": new_task, "tell/{id}": tell}
 PAGES = {f"/app/{path}": ToolOrRoute(each, path in _READS) for path, each in (_READS | _WRITES).items()}  # type: ignore[arg-type]

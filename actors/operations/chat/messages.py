@@ -12,6 +12,7 @@ from fleetlog.actors.operations.runs.composing import SendOptions, compose_messa
 from fleetlog.actors.operations.validation import model_named
 from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
+from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest, record_at
 from fleetlog.events.messages import (
     MAIN,
@@ -21,7 +22,9 @@ from fleetlog.events.messages import (
     ModelChosen,
     PermissionModeChosen,
 )
+from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.routing import ChatRoom, room_of_topic
+from fleetlog.events.rules.chat.waiting import describe_wait
 from fleetlog.events.rules.parsing.control_words import mentions_in
 from fleetlog.events.rules.parsing.slash import slash_in
 from fleetlog.events.settings import Mode
@@ -60,6 +63,11 @@ def send_message(caller: Caller, options: SendOptions, text: str, key: str | Non
     stored_key = key if key is None else f"send/{message.agent}/{sha256(key.encode(errors='replace')).hexdigest()[:32]}"
     called = call_workflow(caller, message, stored_key)
     return (called or caller.log.append(AppendRequest([message], caller.by, caller.cause, key=stored_key)))[0].seq
+
+
+def wait_notice(fleet: OpenInstance, agent: str, seq: int) -> str | None:
+    """Return what to tell the sender of a message that waits for a run's next step, for its end, or for a limit."""
+    return describe_wait(fold(fleet.log, Inbox(agent)), seq, fleet.settings)
 
 
 def call_workflow(caller: Caller, message: MessageReceived, key: str | None) -> list[Record] | None:

@@ -54,7 +54,8 @@ def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] =
         raise Refused("Telegram takes no empty file, and 50 MB at most. Send a path or a link instead.")
     files = tuple(Attachment.of(path.name, path.read_bytes()) for path in paths)
     agent = caller.principal.agent or (topic.lower() if topic and topic.lower() in settings.agents else None)
-    posted = post_to(place, body, agent=agent, markdown=True, files=files)
+    task = job.task if isinstance(job := caller.trigger, JobAssigned) else None
+    posted = post_to(place, body, agent=agent, markdown=True, files=files, task=task)
     said = body if text.strip() else Text.of(f"(Files: {', '.join(file.name for file in files)})")
     posted += add_to_histories(targets_at(settings, place, agent), said, caller.principal.agent)
     folds = StateTracker(caller.log)

@@ -13,9 +13,17 @@ from fleetlog.events import runs
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record
 from fleetlog.events.live import TextDelta
-from fleetlog.events.log.protocol import EventLog, read_string
-from fleetlog.events.messages import MessageFailed, MessageProgressNoted, MessageReplied
+from fleetlog.events.log.protocol import EventLog, read_string, record_at
+from fleetlog.events.messages import (
+    MessageFailed,
+    MessagePosted,
+    MessageProgressNoted,
+    MessageReceived,
+    MessageReplied,
+    MessageSeen,
+)
 from fleetlog.events.money import sum_known
+from fleetlog.events.rules.chat.inbox import sender_of
 
 _SUBJECTS = ("command", "cmd", "pattern", "path", "file_path", "filePath", "url", "query", "title")
 
@@ -61,6 +69,15 @@ class ReplyNoticePart(MessagePart, frozen=True, tag="note"):
     text: str
 
 
+class SeenMessagePart(MessagePart, frozen=True, tag="seen"):
+    """A message that came during the turn, at the point where the run took it in."""
+
+    seq: int
+    by: str
+    text: str
+    attachments: list[str]
+
+
 class ApprovalRequestPart(MessagePart, frozen=True, tag="approval"):
     """A request that waits for an owner's answer."""
 
@@ -97,6 +114,7 @@ AnyPart = (
     | ToolCallPart
     | ToolResultPart
     | ReplyNoticePart
+    | SeenMessagePart
     | ApprovalRequestPart
     | ApprovalAnswerPart
     | TurnDonePart
@@ -117,6 +135,7 @@ class MessagePartBuilder:
         self._costs: dict[str, float] = {}
         self._block = 0
         self._streamed = list[str]()
+        self._last_text = ""
 
     @property
     def cost_usd(self) -> float | None:
@@ -144,7 +163,12 @@ class MessagePartBuilder:
                     yield TextPart(text, self._block)
             case runs.ModelTextWritten(text=text):
                 self.blocks += 1
+                self._last_text = read_string(log, text)
+                yield from self._end_block(self._last_text)
+            case MessagePosted(text=text):
                 yield from self._end_block(read_string(log, text))
+            case MessageSeen():
+                yield self._seen(seen.message)
             case runs.ToolCalled():
                 yield from self._end_block()
                 yield ToolCallPart(seen.call, seen.name, _parsed(read_string(log, seen.arguments)))
@@ -172,13 +196,30 @@ class MessagePartBuilder:
                 self._ended = seen
                 if seen.usage.cost_usd is not None:
                     self._costs[seen.run] = seen.usage.cost_usd
-                yield from self._end_block(read_string(log, seen.reply) if seen.reply and not self.blocks else "")
+                yield from self._end_block(self._unwritten(seen))
             case MessageReplied():
-                # A reply with no run is a workflow's.
-                yield from self._end_block("" if self.started else read_string(log, seen.text))
+                # No run was followed to a workflow's reply, or to that of a run which took over from the one joined.
+                is_shown = self.started or (self._ended and self._ended.outcome == "ok")
+                yield from self._end_block("" if is_shown else read_string(log, seen.text))
                 yield TurnDonePart(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
             case MessageFailed():
                 yield TurnFailurePart(describe_failure(log, seen), seen.outcome)
+
+    def _seen(self, seq: int) -> SeenMessagePart:
+        record = record_at(self._log, seq)
+        assert record
+        message = record.event
+        assert isinstance(message, MessageReceived)
+        names = [file.name for file in message.attachments]
+        return SeenMessagePart(seq, sender_of(record.by, message), read_string(self._log, message.text), names)
+
+    def _unwritten(self, finished: runs.RunFinished) -> str:
+        """Return what only a run's end holds: the half of an answer that was cut off, or a reply in one piece."""
+        if finished.partial:
+            half = read_string(self._log, finished.partial)
+            shown = "".join(self._streamed) or self._last_text  # which may also have the word that was cut off
+            return "" if shown.strip().startswith(half.strip()) else half
+        return read_string(self._log, finished.reply) if finished.reply and not self.blocks else ""
 
     def _start(self, started: runs.RunStarted) -> Iterator[AnyPart]:
         if ended := self._ended:

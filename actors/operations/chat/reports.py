@@ -28,6 +28,7 @@ def status_report(caller: Caller) -> str:
         [f"The fleet is {state}.", *map(_agent_line, status.agents)],
         [f"Tasks: {tasks}.", *(f"{claim.agent} holds {claim.task}." for claim in status.claims)],
         [f"Waiting for review: {excerpt(', '.join(status.changes), 300)}."] if status.changes else [],
+        [f"❓ {each.task} asks: {excerpt(each.text, 300)} (/answer {each.task} TEXT)" for each in status.questions],
         _budget_lines(caller, status),
         [
             f"Last good poll of {each.name}: {each.last_poll.astimezone(zone):%H:%M:%S}."

@@ -10,6 +10,7 @@ from fleetlog.actors.operations.chat.parts import (
     AnyPart,
     MessagePartBuilder,
     ReplyNoticePart,
+    SeenMessagePart,
     TextPart,
     TurnDonePart,
     TurnFailurePart,
@@ -21,13 +22,30 @@ from fleetlog.events.event import Record, run_stream
 from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, read_string, record_at, scan
-from fleetlog.events.messages import MAIN, MessageFailed, MessageImported, MessageReceived, MessageReplied
+from fleetlog.events.messages import (
+    MAIN,
+    MessageFailed,
+    MessageImported,
+    MessagePosted,
+    MessageReceived,
+    MessageReplied,
+    MessageSeen,
+)
 from fleetlog.events.rules.chat.inbox import Inbox, sender_of
+from fleetlog.events.rules.chat.waiting import describe_wait
 from fleetlog.events.runs import RunStarted
+from fleetlog.events.sessions import RunSteered
 from fleetlog.events.text import Text, excerpt
 from fleetlog.projections.conversations import ConversationsQuery, TurnsQuery
 
-_TURN_EVENT_TYPES = ("run.started", "run.finished", "message.noted", "message.replied", "message.failed")
+_TURN_EVENT_TYPES = (
+    "run.started",
+    "run.finished",
+    "message.noted",
+    "message.seen",
+    "message.replied",
+    "message.failed",
+)
 
 
 class SessionRow(Struct, frozen=True, rename="camel"):
@@ -49,7 +67,9 @@ class SessionTurn(Struct, frozen=True, kw_only=True, rename="camel"):
     by: str
     message: str
     attachments: list[str]
-    state: str  # waiting, running, imported, or how it ended
+    # waiting, running, imported, posted, or how it ended. One that is joined is a piece of the turn that saw it.
+    state: str
+    wait: str | None = None  # why it waits, and until when
     run: str | None
     blocks: int  # how many texts that run has finished
     pieces: list[AnyPart]
@@ -92,24 +112,27 @@ def read_session(
     """Read a session's last `limit` turns between two seqs."""
     caller.must_be_operator("read a conversation")
     seqs = query_views(caller, TurnsQuery(session_id.agent, session_id.conversation, after, before or 2**62, limit + 1))
+    inbox = fold(caller.log, Inbox(session_id.agent))
+    records = filter(None, (record_at(caller.log, seq) for seq in seqs[-limit:]))
     return ChatSessionPage(
         id=session_id.id,
         agent=session_id.agent,
         conversation=session_id.conversation,
         terms=session_config(caller, session_id) if session_id.agent in caller.settings.agents else None,
         turns=[
-            _turn(caller.log, session_id, record) for seq in seqs[-limit:] if (record := record_at(caller.log, seq))
+            _turn(caller.log, session_id, record, describe_wait(inbox, record.seq, caller.settings))
+            for record in records
         ],
         has_earlier=len(seqs) > limit,
-        cleared=fold(caller.log, Inbox(session_id.agent)).cleared.get(session_id.conversation, 0),
+        cleared=inbox.cleared.get(session_id.conversation, 0),
     )
 
 
-def _turn(log: SqliteEventLog, session_id: SessionId, record: Record) -> SessionTurn:
+def _turn(log: SqliteEventLog, session_id: SessionId, record: Record, wait: str | None) -> SessionTurn:
     message = record.event
     builder = MessagePartBuilder(log, session_id.id)
-    if isinstance(message, MessageImported):
-        return _imported(record, message, read_string(log, message.text))
+    if isinstance(message, MessageImported | MessagePosted):
+        return _half_turn(record, message, read_string(log, message.text))
     assert isinstance(message, MessageReceived)
     parts = [part for part in builder.of(_records_so_far(log, record)) if part]
     last = parts[-1] if parts else None
@@ -117,6 +140,10 @@ def _turn(log: SqliteEventLog, session_id: SessionId, record: Record) -> Session
         state = "ok"
     elif isinstance(last, TurnFailurePart):
         state = last.outcome
+    elif isinstance(last, SeenMessagePart) and last.seq == record.seq:
+        state, parts = "joined", []
+    elif wait:
+        state = "waiting"
     else:
         state = "running" if builder.started or message.workflow else "waiting"
     return SessionTurn(
@@ -126,6 +153,7 @@ def _turn(log: SqliteEventLog, session_id: SessionId, record: Record) -> Session
         message=read_string(log, message.text),
         attachments=[file.name for file in message.attachments],
         state=state,
+        wait=wait if state == "waiting" else None,
         run=builder.started.run if builder.started else None,
         blocks=builder.blocks,
         pieces=parts,
@@ -134,8 +162,12 @@ def _turn(log: SqliteEventLog, session_id: SessionId, record: Record) -> Session
     )
 
 
-def _imported(record: Record, message: MessageImported, text: str) -> SessionTurn:
-    """Show an imported message as half a turn, since the source does not say which message a reply answers."""
+def _half_turn(record: Record, message: MessageImported | MessagePosted, text: str) -> SessionTurn:
+    """Show a post, which answers nothing, or an imported message, whose source does not say what a reply answers."""
+    if isinstance(message, MessagePosted):
+        role, time, state = "assistant", record.time, "posted"
+    else:
+        role, time, state = message.role, message.occurred_at, "imported"
     parts: dict[str, list[AnyPart]] = {
         "user": [],
         "assistant": [TextPart(text, 0, ends=True)],
@@ -143,14 +175,14 @@ def _imported(record: Record, message: MessageImported, text: str) -> SessionTur
     }
     return SessionTurn(
         seq=record.seq,
-        time=message.occurred_at,
+        time=time,
         by=record.by,
-        message=text if message.role == "user" else "",
+        message=text if role == "user" else "",
         attachments=[],
-        state="imported",
+        state=state,
         run=None,
         blocks=0,
-        pieces=parts[message.role],
+        pieces=parts[role],
         cost_usd=None,
         context_tokens=None,
     )
@@ -164,10 +196,23 @@ def _records_so_far(log: SqliteEventLog, message: Record) -> Iterator[Record]:
     names = turn_names(message)
     head_seq = log.head_seq()
     for record in scan(log, EventFilter(message.seq, head_seq, [message.stream], _TURN_EVENT_TYPES, limit=8)):
-        if belongs_to_turn(record, message.seq, names):
+        if isinstance(record.event, MessageSeen):
+            if record.event.message == message.seq:
+                yield record
+                return
+        elif belongs_to_turn(record, message.seq, names):
             yield record
             if isinstance(record.event, RunStarted):
                 names.append(record.event.run)
-                yield from scan(log, EventFilter(record.seq, head_seq, [run_stream(record.event.run)]))
+                yield from _steps(log, EventFilter(record.seq, head_seq, [run_stream(record.event.run)]))
             elif isinstance(record.event, MessageReplied | MessageFailed):
                 return
+
+
+def _steps(log: SqliteEventLog, of_run: EventFilter) -> Iterator[Record]:
+    """Yield a run's steps, with the messages that it saw among them. Each is appended right behind its step."""
+    for step in scan(log, of_run):
+        yield step
+        following = record_at(log, step.seq + 1) if isinstance(step.event, RunSteered) else None
+        if following and isinstance(following.event, MessageSeen):
+            yield following

@@ -7,6 +7,7 @@ from fleetlog.actors.operations.access.clients import set_enrollment
 from fleetlog.actors.operations.chat import messages
 from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.chat.project_command import cd
+from fleetlog.actors.operations.chat.remark_commands import answer_command, tell_command
 from fleetlog.actors.operations.chat.reports import status_report
 from fleetlog.actors.operations.chat.session_ids import session_config
 from fleetlog.actors.operations.chat.slash_context import SlashCommand, SlashCommandContext
@@ -211,6 +212,8 @@ SLASH_COMMANDS: dict[str, SlashCommand[SlashCommandContext]] = {
     "todo_add": SlashCommand("Add a task for this agent", todo_add),
     "remind": SlashCommand("Set a reminder, as in: /remind in 50 minutes call the bank", remind),
     "cd": SlashCommand("Show or choose this conversation's project", cd),
+    "tell": SlashCommand("Say something to a task, as in /tell T-7 TEXT", tell_command),
+    "answer": SlashCommand("Answer a task's question", answer_command),
     "mcp_enroll": SlashCommand("Let a new MCP client in, for five minutes (owners)", _mcp_enroll),
     "help": SlashCommand("List the commands", _help),
 }

@@ -82,7 +82,7 @@ class SlashCommandContext(ABC):
         """Read the command files, skills and workflows that count here."""
         return assets_of(self.caller, self.session.agent, self.folder(self.session))
 
-    def secret_notice(self, text: str, agent: str) -> str | None:
+    def secret_notice(self, text: str, agent: str | None) -> str | None:
         """Return what to tell the person, if a secret in their text was masked."""
         return secret_notice(self.caller, text, agent=agent)
 

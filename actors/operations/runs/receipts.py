@@ -6,7 +6,7 @@ from typing import cast
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.log_reading import record_as_dict
+from fleetlog.actors.operations.log_reading import record_as_dict, record_in_brief
 from fleetlog.events.budget import BUDGET
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import AgentEvent, Event, Record, run_stream
@@ -114,7 +114,7 @@ def receipt_as_dict(log: EventLog, found: RunReceipt) -> dict[str, object]:
             "user": "".join(read_strings(log, prompt.user)),
         },
         "trimmed": started.trimmed,
-        "steps": [record_as_dict(log, step) for step in found.steps],
+        "steps": [record_in_brief(log, step) for step in found.steps],
         "reply": read_string(log, finished.reply) if finished and finished.reply else None,
         "error": read_string(log, finished.error) if finished and finished.error else None,
         "usage": usage_of(found),

@@ -21,6 +21,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import status_of
 from fleetlog.actors.operations.tasks.change_rows import describe_kept
+from fleetlog.actors.operations.tasks.remarks import OpenQuestion, open_questions
 from fleetlog.actors.operations.views import query_stale
 from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.control import CONTROL
@@ -80,6 +81,7 @@ class FleetStatus(Struct, frozen=True, kw_only=True):
     issues: list[IssueStatusRow]
     connectors: list[ConnectorHealth]
     approvals: list[str]  # the requests that wait
+    questions: list[OpenQuestion]
     changes: list[str]  # the tasks whose changes wait for review
     processes: dict[str, int]
     nodes: list[Node]  # of a fleet that other machines can join
@@ -135,6 +137,7 @@ def fleet_status(caller: Caller) -> FleetStatus:
         issues=watched_issues(caller, scheduler),
         connectors=[health for health in connectors if health.stalls_at or health.problem],
         approvals=list(folds.add(ApprovalsState()).waiting),
+        questions=open_questions(caller.log, board),
         changes=[name for name, change in board.changes.open.items() if change.stage == "waiting"],
         processes={name: pid for name, pid in registry.pids.items() if name not in registry.remote} if registry else {},
         nodes=registry.nodes if registry else [],
@@ -177,7 +180,7 @@ def _agent_status(
         runner=agent_settings.runner,
         model=agent_settings.model,
         runs=runs,
-        waiting=len(inbox.work) - len(runs),
+        waiting=len(inbox.work) - len(runs) - sum(bool(turn.joined) for turn in inbox.turns.values()),
         last_active=inbox.last_active,
         runs_24h=activity.runs if activity else 0,
         failed_24h=activity.failed if activity else 0,

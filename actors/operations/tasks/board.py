@@ -63,6 +63,7 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     claim: str | None
     lease_until: datetime | None
     block_reason: BlockReason | None = field(name="holdup")
+    question: str | None  # that it waits to have answered
     failures: int
     trouble: str | None
     last_failure: str | None
@@ -186,6 +187,7 @@ def _row(
         claim=held.claim if held else None,
         lease_until=task.lease_until if held else None,
         block_reason=block_reason_of(scheduler, task, locks, now),
+        question=read_string(fleet.log, task.question.question) if task.question else None,
         failures=task.failures,
         trouble=read_string(fleet.log, task.trouble) if task.trouble else None,
         last_failure=read_string(fleet.log, task.last_failure) if task.last_failure else None,

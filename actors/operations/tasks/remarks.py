@@ -5,9 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker, fold
+from fleetlog.events.log.protocol import EventLog, read_string
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.tasks import remarks
@@ -33,6 +35,45 @@ class ToldTask(Struct, frozen=True):
     @property
     def sentence(self) -> str:
         return _SENTENCES[self.delivery].format(task=self.task)
+
+
+class OpenQuestion(Struct, frozen=True):
+    """A question that a task waits to have answered."""
+
+    task: str
+    agent: str
+    text: str
+
+
+class RemarkRow(Struct, frozen=True):
+    """What was said to a task, with its texts in place."""
+
+    seq: int
+    by: str
+    text: str
+    question: str | None  # that it answers
+    heard_by: str | None  # the first run; None while it waits
+
+
+def open_questions(log: EventLog, board: Board) -> list[OpenQuestion]:
+    asked = filter(None, (task.question for task in board.tasks.values()))
+    return [OpenQuestion(each.task, each.agent, read_string(log, each.question)) for each in asked]
+
+
+def remarks_to(fleet: OpenInstance, name: str) -> list[RemarkRow]:
+    """Return what a task has been told since it was last completed."""
+    log = fleet.log
+    task = fold(log, Board()).tasks.get(name)
+    return [
+        RemarkRow(
+            each.seq,
+            each.by,
+            read_string(log, each.text),
+            read_string(log, each.question) if each.question else None,
+            each.heard_by,
+        )
+        for each in (task.remarks if task else ())
+    ]
 
 
 def tell_task(caller: Caller, typed: str, text: str, *, answers: bool = False, key: str | None = None) -> ToldTask:

@@ -16,8 +16,9 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest, read_string
-from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.messages import MessageDeferred, MessageFailed, MessageReplied
 from fleetlog.events.rules.fleet.control import FleetControlState
+from fleetlog.events.rules.parsing.times import format_local
 
 WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
 
@@ -42,7 +43,12 @@ def ask_about_project(caller: Caller, agent: str, project: str, commit: str, que
         try:
             message = compose_message(caller, options, question)
             [sent] = caller.log.append(AppendRequest([message], caller.by, caller.cause))
-            *_, last = (seen.event for seen in watch.turn(agent, sent.seq) if isinstance(seen, Record))
+            for last in (seen.event for seen in watch.turn(agent, sent.seq) if isinstance(seen, Record)):
+                if isinstance(last, MessageDeferred):  # the scratch copy will not be there after the reset
+                    until = format_local(last.until, caller.zone)
+                    raise Refused(
+                        f"{agent} is at its usage limit until {until}. Try again then, or with another agent."
+                    )
         finally:
             stop_work(caller, agent, options.conversation)
     if isinstance(last, MessageFailed):

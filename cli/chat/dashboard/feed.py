@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.parts import AnyPart, MessagePartBuilder, TurnFailurePart
+from fleetlog.actors.operations.chat.parts import AnyPart, MessagePartBuilder, ReplyNoticePart, TurnFailurePart
 from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record, run_stream
 from fleetlog.events.live import TextDelta
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
-from fleetlog.events.messages import MessageFailed, MessageReceived
+from fleetlog.events.messages import MessageDeferred, MessageFailed, MessagePosted, MessageReceived, MessageSeen
 from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.chat.turns import describe_deferral
 from fleetlog.events.runs import RunFinished, RunStarted, RunStepEvent
 
 _RECALLED_EVENTS = 400
@@ -68,7 +69,9 @@ class DashboardFeed:
         match event := record.event:
             case MessageReceived():
                 return [PaneEntry(event.agent, "", DashboardFeedPrompt(record.by, read_string(log, event.text)))]
-            case MessageFailed():
+            case MessageDeferred():
+                return [PaneEntry(event.agent, "", ReplyNoticePart(describe_deferral(event, self._caller.settings)))]
+            case MessageFailed(along_with=None) | MessageSeen() | MessagePosted():
                 return [PaneEntry(event.agent, "", part) for part in MessagePartBuilder(log).take(event)]
             case RunStarted():
                 self._open_runs[event.run] = event.agent, MessagePartBuilder(log)

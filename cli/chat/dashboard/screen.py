@@ -20,11 +20,11 @@ from textual.widgets import Footer, Input, RichLog, Static
 from textual.worker import get_current_worker
 
 from fleetlog.actors.operations.caller import Caller, open_caller
-from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.chat.messages import send_message, wait_notice
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
 from fleetlog.actors.operations.chat.session_ids import SessionId
-from fleetlog.actors.operations.log_reading import record_as_dict
+from fleetlog.actors.operations.log_reading import record_in_brief
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
@@ -158,7 +158,9 @@ class TerminalDashboard(App[None]):
             if answer := SessionCommandContext(self._caller, SessionId(pane.agent, MAIN)).run_command(typed.value):
                 pane.add(Text(escape_controls(answer.text), "dim"))
             elif typed.value.strip():
-                send_message(self._caller, SendOptions(agent=pane.agent), typed.value)
+                seq = send_message(self._caller, SendOptions(agent=pane.agent, steer=True), typed.value)
+                if wait := wait_notice(self._caller, pane.agent, seq):
+                    pane.add(Text(wait, "dim"))
                 if notice := secret_notice(self._caller, typed.value, agent=pane.agent):
                     pane.add(Text(notice, "yellow"))
             typed.input.clear()
@@ -183,5 +185,5 @@ class TerminalDashboard(App[None]):
 
 def _event_line(fleet: OpenInstance, record: Record) -> Text:
     prefix = f"{record.seq:>6} {record.time.astimezone(fleet.zone):%H:%M:%S} "
-    fields = one_line(fields_line(record_as_dict(fleet.log, record)["data"]), 300)
+    fields = one_line(fields_line(record_in_brief(fleet.log, record)["data"]), 300)
     return Text.assemble((prefix, "dim"), (record.event.type.ljust(19), "cyan"), fields, no_wrap=True)

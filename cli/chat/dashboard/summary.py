@@ -54,6 +54,8 @@ def _state(status: FleetStatus) -> Text:
         line.append("  Messages are kept until `fleetlog up`.", "dim")
     if status.approvals:
         line.append(f"  Waiting for approval: {', '.join(status.approvals)}", "yellow")
+    for asked in status.questions[:3]:
+        line.append(f"\n? {asked.task} asks: {one_line(asked.text, 200)} (/answer {asked.task} TEXT)", "yellow")
     return line.append("".join(f"\n! {one_line(problem, 300)}" for problem in status.problems[:3]), "red")
 
 

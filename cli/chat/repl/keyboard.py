@@ -52,10 +52,12 @@ def typed_lines(
     purposes: Callable[[], Mapping[str, str]],
     choices: Callable[[str], Sequence[str]],
     status: Callable[[], str],
+    draft: Callable[[], str],
 ) -> Iterator[str]:
     """Yield each line that is typed at the prompt, or read from a pipe, until the input ends.
 
     `purposes` gives the slash commands to complete, `choices` a command's arguments, and `status` the status line.
+    `draft` gives the text with which the prompt begins.
     """
     if not sys.stdin.isatty():
         yield from (line.rstrip("\r\n") for line in sys.stdin)
@@ -71,7 +73,7 @@ def typed_lines(
     )
     while True:
         try:
-            yield session.prompt(bottom_toolbar=status())
+            yield session.prompt(bottom_toolbar=status(), default=draft())
         except KeyboardInterrupt:
             continue
         except EOFError:

@@ -12,8 +12,13 @@ from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import answer_approval
-from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.chat.parts import ApprovalAnswerPart, ApprovalRequestPart, MessagePartBuilder
+from fleetlog.actors.operations.chat.messages import send_message, wait_notice
+from fleetlog.actors.operations.chat.parts import (
+    ApprovalAnswerPart,
+    ApprovalRequestPart,
+    MessagePartBuilder,
+    SeenMessagePart,
+)
 from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
 from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id, session_config
 from fleetlog.actors.operations.chat.sessions import list_sessions, read_session
@@ -27,6 +32,7 @@ from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.cli.chat.repl import views
 from fleetlog.cli.chat.repl.images import image_at, images_in
 from fleetlog.cli.chat.repl.keyboard import typed_lines
+from fleetlog.cli.chat.repl.typing_ahead import TurnKeyboard
 from fleetlog.cli.context import warn_of_secrets
 from fleetlog.cli.output import escape_controls, note, one_line, print_table, say, warn
 from fleetlog.events.errors import Refused
@@ -36,7 +42,7 @@ from fleetlog.events.settings import ModelSlotSettings
 from fleetlog.events.text import Attachment, with_unique_names
 
 _EXAMPLES = {"agent": "ada", "open": "ada@main", "image": "shot.png"}
-_RECALLED_TURNS = 2
+_RECALLED_TURNS = 3
 
 
 class Repl:
@@ -46,6 +52,8 @@ class Repl:
         self._caller = caller.in_folder(Path.cwd())
         self._options = options
         self._is_leaving = False
+        self._keyboard = TurnKeyboard()
+        self._unanswered: dict[int, SessionId] = {}  # the messages sent from here, by seq
         self._images: list[Attachment] = []
         self._cost_usd: float | None = None  # of the turns in this terminal
         self._context_tokens: int | None = None
@@ -63,17 +71,22 @@ class Repl:
             # The input history comes from the log, so that masking and redaction apply to it.
             recent = message_search.recent(self._caller, message_search.SearchScope(self._options.agent), 200)
             history = [each.text for each in recent if each.role == "user"]
-        for line in typed_lines(history, self._purposes, self._choices, self._status):
-            try:
-                self._caller.refresh_settings()
-                if not (answer := self._screen().run_command(line)):
-                    self._send(line)
-                elif answer.text:
-                    say(escape_controls(answer.text))
-            except (Refused, OSError) as refusal:
-                warn(str(refusal))
+        for line in typed_lines(history, self._purposes, self._choices, self._status, self._keyboard.take_draft):
+            self._take(line)
+            self._follow_all()
             if self._is_leaving:
                 return
+
+    def _take(self, line: str) -> None:
+        """Run a line as a command, or send it."""
+        try:
+            self._caller.refresh_settings()
+            if not (answer := self._screen().run_command(line)):
+                self._send(line)
+            elif answer.text:
+                say(escape_controls(answer.text))
+        except (Refused, OSError) as refusal:
+            warn(str(refusal))
 
     def _screen(self) -> SessionCommandContext:
         """Make the screen for the present session. Its entries that print for themselves answer with no text."""
@@ -164,12 +177,16 @@ class Repl:
         """Show the last turns, since the conversation may have begun on another screen."""
         session = read_session(self._caller, self._session_id, _RECALLED_TURNS)
         self._context_tokens = None
-        for turn in (turn for turn in session.turns if turn.seq > session.cleared):
-            self._context_tokens = turn.context_tokens
-            say(typer.style(f"› {one_line(turn.message, 200)}", dim=True))
-            with views.open_printer() as view:
-                for part in turn.pieces[-2:]:  # the answer, and how it ended
+        for turn in (turn for turn in session.turns if turn.seq > session.cleared and turn.state != "joined"):
+            self._context_tokens = turn.context_tokens or self._context_tokens
+            if turn.message:
+                say(typer.style(f"› {one_line(turn.message, 200)}", dim=True))
+            seen = [part for part in turn.pieces[:-2] if isinstance(part, SeenMessagePart)]
+            with views.open_printer(self._keyboard) as view:
+                for part in (*seen, *turn.pieces[-2:]):  # what was said meanwhile, the answer, and how it ended
                     view.show(part)
+            if turn.wait:
+                note(typer.style(f"  · {turn.wait}", dim=True))
         if session.terms and session.terms.mode == "bypass":
             warn("Bypass is on here, so the agent asks for nothing. /bypass off ends that.")
 
@@ -178,23 +195,44 @@ class Repl:
             return
         caller = self._caller
         files = with_unique_names([*self._images, *images_in(text)])
-        builder = MessagePartBuilder(caller.log)
         self._images = []
-        with EventLogWatcher(caller) as watch, views.open_printer() as view:
-            seq = send_message(caller, replace(self._options, attachments=files), text)
-            warn_of_secrets(caller, text, agent=self._options.agent)
-            if is_paused(caller):
-                note("The fleet is paused. The message is kept, and is answered after /resume.")
-                return
+        options = replace(self._options, attachments=files, steer=self._options.steer or sys.stdin.isatty())
+        seq = send_message(caller, options, text)
+        warn_of_secrets(caller, text, agent=options.agent)
+        if is_paused(caller):
+            note("The fleet is paused. The message is kept, and is answered after /resume.")
+            return
+        self._unanswered[seq] = self._session_id
+        if wait := wait_notice(caller, options.agent, seq):
+            note(typer.style(f"  · {wait}", dim=True))
+
+    def _follow_all(self) -> None:
+        """Follow each message that was sent to its answer, and so any that are typed meanwhile."""
+        while self._unanswered and not self._is_leaving:
+            seq = min(self._unanswered)
+            builder = MessagePartBuilder(self._caller.log)
             try:
-                self._follow(builder, watch, seq, view)
+                with EventLogWatcher(self._caller) as watch, views.open_printer(self._keyboard) as view:
+                    self._follow(builder, watch, seq, view)
+                self._take_typed(view)
             except KeyboardInterrupt:
-                stop_work(caller, self._session_id.agent, self._session_id.conversation)
-                view.suspend()
+                for session_id in set(self._unanswered.values()):
+                    stop_work(self._caller, session_id.agent, session_id.conversation)
+                self._unanswered.clear()
                 note(typer.style("  · stopped", dim=True))
-        self._context_tokens = builder.context_tokens or self._context_tokens
-        if builder.cost_usd is not None:
-            self._cost_usd = (self._cost_usd or 0) + builder.cost_usd
+            except (Refused, OSError) as refusal:
+                warn(str(refusal))
+            self._unanswered.pop(seq, None)
+            self._context_tokens = builder.context_tokens or self._context_tokens
+            if builder.cost_usd is not None:
+                self._cost_usd = (self._cost_usd or 0) + builder.cost_usd
+
+    def _take_typed(self, view: views.PlainPrinter | views.RichPrinter) -> None:
+        while self._keyboard.lines:
+            line = self._keyboard.lines.popleft()
+            view.make_room()
+            say(f"{typer.style('›', fg='cyan', bold=True)} {escape_controls(line)}")
+            self._take(line)
 
     def _follow(
         self,
@@ -206,9 +244,16 @@ class Repl:
         """Show a turn as it goes. Any screen can answer a request, so the keyboard is polled and not waited on."""
         request: ApprovalRequestPart | None = None
         view.wait()
-        for part in builder.of(watch.turn(self._options.agent, seq)):
+        for part in builder.of(watch.turn(self._unanswered[seq].agent, seq)):
+            if self._keyboard.lines and not request:
+                self._take_typed(view)
+                if self._is_leaving:
+                    return
+                view.wait()
             if part:
                 view.show(part)
+            if isinstance(part, SeenMessagePart) and part.seq != seq:  # this turn's answer is its answer too
+                self._unanswered.pop(part.seq, None)
             if isinstance(part, ApprovalRequestPart):
                 view.suspend()
                 request = _prompt_for_approval(part)

@@ -1,10 +1,8 @@
 """Prints a turn's message parts: rendered on a terminal, and as they come anywhere else."""
 
 import sys
-import termios
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
@@ -14,6 +12,7 @@ from rich.text import Text
 
 from fleetlog.actors.operations.chat.parts import AnyPart, TextPart
 from fleetlog.cli.chat.part_lines import format_part
+from fleetlog.cli.chat.repl.typing_ahead import TurnKeyboard
 from fleetlog.cli.markdown import render_markdown
 from fleetlog.cli.output import escape_controls, note
 
@@ -28,6 +27,9 @@ class PlainPrinter:
 
     def wait(self) -> None:
         pass
+
+    def make_room(self) -> None:
+        self.suspend()
 
     def show(self, part: AnyPart) -> None:
         if not isinstance(part, TextPart):
@@ -49,26 +51,25 @@ class PlainPrinter:
 class RichPrinter:
     """Draws a turn in a terminal, with a live preview of the text that is being written."""
 
-    def __init__(self) -> None:
+    def __init__(self, keyboard: TurnKeyboard) -> None:
+        self._keyboard = keyboard
         self._console = Console(highlight=False)
         self._live = Live(self, console=self._console, transient=True, refresh_per_second=12)
-        self._spinner = Spinner("dots", Text("Ctrl-C stops it", style="dim"), style="cyan")
+        self._spinner = Spinner("dots", Text("Type to steer it. Ctrl-C stops it", style="dim"), style="cyan")
         self._written: list[str] = []
-        self._modes: list[Any] = []  # the terminal's modes, to be restored
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        """Render the end of the open block, and the spinner. What has scrolled away cannot be drawn again."""
+        """Render the end of the open block, the spinner and the draft. What has scrolled away cannot be redrawn."""
         if text := "".join(self._written)[-_PREVIEWED:]:
-            for line in console.render_lines(render_markdown(text), options, pad=False)[-max(console.height - 3, 1) :]:
+            for line in console.render_lines(render_markdown(text), options, pad=False)[-max(console.height - 4, 1) :]:
                 yield from (*line, Segment.line())
         yield self._spinner
+        if draft := escape_controls(self._keyboard.draft.replace("\n", "↵")):
+            yield Text.assemble(("› ", "bold cyan"), draft[-max(console.width - 4, 1) :], ("▏", "dim"), no_wrap=True)
 
     def wait(self) -> None:
-        """Start the live preview, and turn echo off, since a typed new line would shift what is being redrawn."""
-        if sys.stdin.isatty() and not self._modes:
-            self._modes = termios.tcgetattr(sys.stdin)
-            without_echo = [*self._modes[:3], self._modes[3] & ~termios.ECHO, *self._modes[4:]]
-            termios.tcsetattr(sys.stdin, termios.TCSANOW, without_echo)
+        """Start the live preview, and take what is typed below it."""
+        self._keyboard.start()
         self._live.start()
 
     def show(self, part: AnyPart) -> None:
@@ -86,19 +87,21 @@ class RichPrinter:
             self._live.refresh()
             self._console.print(render_markdown(text))
 
+    def make_room(self) -> None:
+        """Take the preview off the screen until the next `wait`, so that something else can be printed."""
+        self._live.stop()
+
     def suspend(self) -> None:
         """Leave the cursor on a line of its own, and draw nothing until the next `wait`."""
         self._end_block()
         self._live.stop()
-        if self._modes:
-            termios.tcsetattr(sys.stdin, termios.TCSANOW, self._modes)
-        self._modes = []
+        self._keyboard.stop()
 
 
 @contextmanager
-def open_printer() -> Iterator[PlainPrinter | RichPrinter]:
+def open_printer(keyboard: TurnKeyboard) -> Iterator[PlainPrinter | RichPrinter]:
     """Yield the printer that suits stdout, and restore the terminal afterwards."""
-    printer = RichPrinter() if sys.stdout.isatty() else PlainPrinter()
+    printer = RichPrinter(keyboard) if sys.stdout.isatty() else PlainPrinter()
     try:
         yield printer
     finally:

@@ -24,7 +24,8 @@ def announce(record: Record, place: ChatAddress, now: datetime) -> list[Event]:
         return []
     agent = event.agent if isinstance(event, TaskCompleted | TaskFailed) and event.agent != SCRIPTS else None
     markdown = not isinstance(event, TaskFailed | EventSetAside | LeftoverWorkKept)
-    return post_to(place, *texts, agent=agent, markdown=markdown, about=record.seq)
+    task = event.task if isinstance(event, TaskFailed) else None
+    return post_to(place, *texts, agent=agent, markdown=markdown, about=record.seq, task=task)
 
 
 def _announcement_texts(event: Event) -> tuple[Text, ...]:

@@ -23,12 +23,22 @@ class QueuedPost(Struct):
     begun: bool = False
 
 
+class TaskPost(Struct, frozen=True):
+    """A post that was sent, and whose replies are for a task."""
+
+    task: str
+    seq: int
+    place: ChatAddress
+    agent: str | None
+
+
 class Outbox(Struct):
     """The posts that wait, and what is remembered of those that were sent."""
 
     posts: dict[int, QueuedPost] = field(default_factory=dict)
     recently_sent: list[tuple[datetime, TelegramPostQueued]] = field(default_factory=list)
     authors: dict[str, str] = field(default_factory=dict)  # the agent behind each of the latest messages
+    task_posts: dict[str, TaskPost] = field(default_factory=dict)  # the latest, by chat and message
     progress: dict[int, ProgressMessageShown] = field(default_factory=dict)
     announced: int | None = None  # through this seq; None while announcements are off
 
@@ -63,6 +73,12 @@ class Outbox(Struct):
             self.authors[f"{post.queued.place.chat}/{sent.message}"] = post.queued.agent
             if len(self.authors) > _AUTHORS_KEPT:
                 del self.authors[next(iter(self.authors))]
+        if (queued := post.queued).task and sent.message:
+            self.task_posts[f"{queued.place.chat}/{sent.message}"] = TaskPost(
+                queued.task, post.seq, queued.place, queued.agent
+            )
+            if len(self.task_posts) > _AUTHORS_KEPT:
+                del self.task_posts[next(iter(self.task_posts))]
         if sent.last:
             self.recently_sent = [
                 *(each for each in self.recently_sent if now - each[0] < REPEAT_WINDOW),

@@ -12,7 +12,10 @@ from textual.widgets import Input
 from fleetlog.actors.operations.chat.session_ids import conversation_in
 from fleetlog.cli.chat.dashboard.screen import TerminalDashboard
 from fleetlog.cli.markdown import render_markdown
-from tests.support.live import ask, records, wait_for
+from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.messages import MessagePosted
+from fleetlog.events.text import Text
+from tests.support.live import ask, records, send, wait_for
 from tests.support.screen import Screen, shown, until_shown
 from tests.support.servers.model_server import Step
 from tests.support.terminal import eventually
@@ -126,3 +129,37 @@ def test_the_dashboard_shows_live_output_the_board_and_the_log_and_takes_a_line(
 def test_chat_tells_the_sender_of_a_secret(fleet, arguments):
     said = fleet("chat", "ada", *arguments, "--conversation", "leak", stdin=f"Use ghp_{'a1B2' * 9}\n")
     assert "agents.ada.env.NAME" in said.stderr
+
+
+def test_what_is_typed_during_a_turn_is_visible_steers_it_and_is_answered_once(fleet, models):
+    models.on("Paint the REPL.", Step("Mixing the paint.", tool="ls", held=(held := Event())))
+    models.on("Make it teal.", Step("It is teal now."))
+    with Screen(fleet, "chat", "ada", "--conversation", "steered") as screen:
+        screen.enter("Paint the REPL.", then="Mixing")
+        screen.type("Make it teax\x7fl.", then="› Make it teal.")
+        screen.type("\rHalf a thou", then="Waiting: ada sees this at its next step.")
+        held.set()
+        screen.shows("✓ seen: Make it teal.", "It is teal now.")
+        eventually(lambda: screen.line == "› Half a thou")
+        assert screen.text.count("It is teal now.") == 1
+
+
+def test_the_dashboard_steers_and_shows_what_an_agent_posts(fleet, models):
+    models.on("Paint the pane.", Step("Stirring the paint.", tool="ls", held=(held := Event())))
+    models.on("puce", Step("Crimson it is."))
+
+    async def watch(app):
+        async with app.run_test(size=(160, 44)) as pilot:
+            send(fleet, "ada", "Paint the pane.")
+            await until_shown(app, "Paint the pane.", "Stirring")
+            await pilot.press(*"puce", "enter")
+            await until_shown(app, "Waiting: ada sees this")
+            held.set()
+            await until_shown(app, "✓ seen: puce", "Crimson it is.")
+            post = MessagePosted(agent="ada", conversation="main", text=Text.of("The paint is **dry**."))
+            caller.log.append(AppendRequest([post], "ada"))
+            await until_shown(app, "The paint is dry.")
+            await pilot.press("ctrl+q")
+
+    with fleet.caller() as caller:
+        asyncio.run(watch(TerminalDashboard(caller)))

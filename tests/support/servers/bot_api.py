@@ -12,6 +12,7 @@ from tests.support.terminal import eventually
 
 TOKEN, ADAS_TOKEN = "7000001:AAshared-token-of-the-stand-in", "7000002:AAadas-token-of-the-stand-in"
 GROUP, OWNER, MEMBER = -1001234567890, 42, 43
+REACTIONS = {"👍", "👎", "👌", "👀", "✍", "🤔", "😴", "🔥"}  # some of the few that a bot may use
 USERNAMES = {TOKEN: "fleet_bot", ADAS_TOKEN: "ada_bot"}
 
 
@@ -60,7 +61,7 @@ class BotApi(LoopbackServer):
         self.chats = {GROUP: {"id": GROUP, "type": "supergroup", "title": "Fleet", "is_forum": True}}
         self.topics, self.moved, self.files, self.webhook, self.is_admin = set(range(2, 50)), {}, {}, "", True
         self.updates = defaultdict(list)
-        self.sent, self.calls = [], []
+        self.sent, self.calls, self.reactions = [], [], {}
         self.before = self.after = lambda method, params: None  # may raise, to fail a call
         self.group_rate = None  # so many messages in so many seconds
         self._ids, self._update_ids = count(100), count(5000)
@@ -221,6 +222,15 @@ class BotApi(LoopbackServer):
         for message in self.sent:
             if message["message_id"] == message_id:
                 message["deleted"] = True
+        return True
+
+    def setMessageReaction(self, token, chat_id, message_id, reaction=()):
+        self._check_destination(chat_id, None)
+        if len(reaction) > 1:
+            raise bad("REACTIONS_TOO_MANY")
+        if any(each["type"] != "emoji" or each["emoji"] not in REACTIONS for each in reaction):
+            raise bad("REACTION_INVALID")
+        self.reactions[message_id] = reaction[0]["emoji"] if reaction else None
         return True
 
     def answerCallbackQuery(self, token, callback_query_id, text):

@@ -23,6 +23,8 @@ export function chat({ id, query, setup }) {
   const isPast = Boolean(sought);
   let asked = "";
 
+  const shown = () => [...views.values()].filter((view) => view.element.dataset.state !== "joined").map((view) => view.seq);
+
   /** The view stays at the end if it was there. */
   function following(change) {
     const wasAtEnd = !isPast && scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
@@ -57,7 +59,7 @@ export function chat({ id, query, setup }) {
       found.turns.forEach(place);
       if (views.size) welcome.remove();
       else list.prepend(welcome);
-      const afresh = Math.max(...[...views.keys()].filter((seq) => seq < found.cleared));
+      const afresh = Math.max(...shown().filter((seq) => seq < found.cleared));
       for (const view of views.values()) view.element.classList.toggle("cleared", view.seq === afresh);
       const own = waiting.filter((each) => open().some((view) => view.run === each.run));
       if (asked !== (asked = own.map((each) => each.id).join())) swap(requests, own.map(approvalCard));
@@ -65,7 +67,7 @@ export function chat({ id, query, setup }) {
     box.busy(open().length > 0);
     describe(found.terms);
     if (sought && views.size) {
-      const view = views.get(Math.max(...views.keys())).element;
+      const view = views.get(Math.max(...shown()))?.element ?? list;
       view.classList.add("found");
       view.scrollIntoView();
       sought = null;

@@ -57,6 +57,7 @@ export function fleet() {
     swap(
       element,
       status.problems.map((problem) => h("p.problem", problem)),
+      status.questions.map(({ task, text }) => h("p.question", h("a", { href: "#/board" }, `${task} asks`), `: ${text}`)),
       h(
         "div.figures",
         figure("Working", `${agents.filter((agent) => agent.runs.length).length} of ${agents.length}`, "agents"),

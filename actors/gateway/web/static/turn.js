@@ -24,22 +24,22 @@ function toolCard({ name, subject, arguments: given }) {
   };
 }
 
+const bubble = (text, attachments) => h("div.bubble", text, attachments.map((name) => h("span.chip", icon("image"), name)));
+const sender = (by) => by !== "operator" && `${by} · `;
+
 export function turnView(first, agent) {
   const [pieces, draft, foot] = [h("div.pieces"), h("div.draft", { "aria-hidden": "true" }), h("div.foot.faint")];
   const cards = new Map();
   let [turn, drawn, footed] = [first, 0, null];
   const element = h(
     "article.turn",
-    h(
-      "div.asked",
-      h("div.bubble", first.message, first.attachments.map((name) => h("span.chip", icon("image"), name))),
-      h("div.faint", first.by !== "operator" && `${first.by} · `, when(first.time)),
-    ),
+    h("div.asked", bubble(first.message, first.attachments), h("div.faint", sender(first.by), when(first.time))),
     h("div.answer", avatar(agent), h("div", pieces, draft, foot)),
   );
-  // An imported message is either the question or the answer.
-  const isOldAnswer = first.state === "imported" && first.pieces.length > 0;
-  if (first.state === "imported") element.querySelector(isOldAnswer ? ".asked" : ".answer").remove();
+  // An imported message is either the question or the answer, and a post has no question.
+  const isHalf = ["imported", "posted"].includes(first.state);
+  const isLoneAnswer = isHalf && first.pieces.length > 0;
+  if (isHalf) element.querySelector(isLoneAnswer ? ".asked" : ".answer").remove();
 
   function drawPiece(piece) {
     if (piece.type === "toolResult") return cards.get(piece.toolCallId)?.finish(piece);
@@ -49,6 +49,7 @@ export function turnView(first, agent) {
       return cards.set(piece.id, toolCard(piece)).get(piece.id).element;
     }
     if (piece.type === "text") return h("div.prose", piece.tree.map(markdown));
+    if (piece.type === "seen") return h("div.asked", bubble(piece.text, piece.attachments), h("div.faint", sender(piece.by), "Seen"));
     if (piece.type === "note") return h("p.faint", piece.text);
     if (piece.type === "error") return piece.outcome === "stopped" ? h("p.faint", "Stopped.") : h("p.problem", piece.message);
   }
@@ -67,11 +68,11 @@ export function turnView(first, agent) {
       drawn = Math.max(drawn, turn.pieces.length);
       element.dataset.state = turn.state;
       view.drawDrafts();
-      if (footed === (footed = [turn.state, turn.run, turn.costUsd].join())) return;
+      if (footed === (footed = [turn.state, turn.run, turn.costUsd, turn.wait].join())) return;
       swap(
         foot,
-        view.isOpen && h("span.working", h("i"), h("i"), h("i"), turn.state === "waiting" ? "Waiting" : "Working"),
-        isOldAnswer && h("span", when(turn.time)),
+        view.isOpen && h("span.working", h("i"), h("i"), h("i"), turn.state === "waiting" ? (turn.wait ?? "Waiting") : "Working"),
+        isLoneAnswer && h("span", when(turn.time)),
         turn.run && h("a", { href: `#/run/${turn.run}`, title: "Open this run" }, turn.run),
         turn.costUsd != null && h("span", money(turn.costUsd)),
       );

@@ -6,9 +6,13 @@ from threading import Event
 import pytest
 from playwright.sync_api import expect
 
+from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.messages import MessagePosted
+from fleetlog.events.tasks import TaskAsked
+from fleetlog.events.text import Text
 from tests.support.browser import DESKTOP, PHONE, chromium, sign_in_link, tab, visit
 from tests.support.clients import address
-from tests.support.live import ask, records
+from tests.support.live import ask, records, said, wait_for
 from tests.support.programs import SANDBOX_STEPS
 from tests.support.servers.loopback import LoopbackServer, QuietHandler
 from tests.support.servers.model_server import Step
@@ -182,3 +186,34 @@ def test_the_sender_of_a_secret_is_told_how_to_grant_one(fleet, browser):
         say(page, f"Use ghp_{'a1B2' * 9}")
         expect(page.get_by_role("alert")).to_contain_text("agents.ada.env.NAME '${NAME}'")
         expect(page.locator(".turn").last).to_contain_text("Use [secret]")
+
+
+def test_a_steer_is_shown_in_its_place_a_post_arrives_and_the_board_takes_an_answer(fleet, models, browser):
+    models.on("Paint the page.", Step("Mixing the paint.", tool="ls", held=(held := Event())))
+    models.on("Make it mauve.", Step("It is mauve now."))
+    task = fleet("task", "add", "Order the tiles", "--list", "people").stdout.strip()
+    with tab(browser, sign_in_link(fleet), **DESKTOP) as page, fleet.caller() as caller:
+        visit(page, "chat/ada@painting")
+        say(page, "Paint the page.")
+        expect(page.locator(".draft").first).to_contain_text("Mixing")
+        say(page, "Make it mauve.")
+        expect(page.locator(".turn").last).to_contain_text("Waiting: ada sees this at its next step.")
+        held.set()
+        expect(page.locator(".turn").first).to_have_attribute("data-state", "ok")
+        post = MessagePosted(agent="ada", conversation="painting", text=Text.of("It is dry."))
+        asked = TaskAsked(task=task, agent="ada", question=Text.of(MARKUP))
+        for event in (post, asked):
+            caller.log.append(AppendRequest([event], "ada"))
+        order = ["Paint the page.", "Mixing the paint.", "Make it mauve.", "It is mauve now.", "It is dry."]
+        expect(page.locator(".bubble:visible, .prose:visible")).to_have_text(order)
+
+        visit(page, "fleet")
+        expect(page.locator(".question")).to_contain_text(MARKUP)
+        visit(page, "board")
+        expect(page.locator(".question")).to_have_text(MARKUP)
+        page.get_by_label(f"Answer {task}").fill("Green.")
+        page.keyboard.press("Enter")
+        expect(page.locator(".question")).to_have_count(0)
+        assert said(fleet, wait_for(fleet, "task.told", task=task, answers=True).text) == "Green."
+        assert page.errors == []
+    fleet("task", "remove", task)

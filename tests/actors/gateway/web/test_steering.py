@@ -1,0 +1,80 @@
+"""Steering, half answers and usage limits, as the HTTP API shows them."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from threading import Event
+
+import pytest
+
+from fleetlog.actors.operations.chat.session_ids import SessionId
+from fleetlog.actors.operations.chat.sessions import read_session
+from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.messages import MessageDeferred
+from tests.support.clients import http, key
+from tests.support.live import closing, records, send
+from tests.support.servers.model_server import Step
+from tests.support.terminal import eventually
+
+pytestmark = pytest.mark.xdist_group("loop_fleet")
+
+
+@pytest.fixture
+def api(fleet):
+    with http(fleet, key(fleet)) as client:
+        yield client
+
+
+def latest_message(fleet, after):
+    return eventually(lambda: [each.seq for each in records(fleet, "message.received") if each.seq > after])[-1]
+
+
+def test_a_message_steers_only_if_asked_and_its_reply_is_shown_once(fleet, models, api):
+    models.on("Paint the API.", Step("Mixing the paint.", tool="ls", held=(held := Event())))
+    models.on("Make it grey.", Step("It is grey now."))
+    first = send(fleet, "ada", "Paint the API.", conversation="api")
+    eventually(lambda: "Paint the API." in json.dumps(models.requests[-1:]))
+    queued = int(fleet("send", "ada", "And afterwards?", "--conversation", "api").stdout)
+    with ThreadPoolExecutor() as pool:
+        body = {"message": "Make it grey.", "sessionId": "ada@api", "steer": True}
+        stream = pool.submit(api.post, "/api/chat", json=body)
+        latest_message(fleet, queued)
+        waits = [turn["wait"] for turn in api.get("/api/sessions/ada@api").json()["turns"]]
+        held.set()
+    assert [wait and wait.partition(":")[0] for wait in waits] == [None, "Queued", "Waiting"]
+    events = [json.loads(line[6:]) for line in stream.result().text.splitlines() if line.startswith("data: ")]
+    assert "".join(each.get("text", "") for each in events) == "It is grey now."
+    assert closing(fleet, queued).along_with is None
+
+    host, _, joined = api.get("/api/sessions/ada@api").json()["turns"]
+    told = [piece["text"] for piece in host["pieces"] if piece["type"] in ("text", "seen")]
+    assert told == ["Mixing the paint.", "Make it grey.", "It is grey now."]
+    assert (joined["state"], joined["pieces"]) == ("joined", [])
+    [prompted] = [step for step in api.get(f"/api/runs/r{first}").json()["steps"] if step["type"] == "run.prompted"]
+    assert prompted["data"].keys() == {"run", "bytes"}
+
+
+def test_the_half_answer_stays_after_a_stop(fleet, models, api):
+    models.on("Halt midway.", Step("First half, second half.", held=Event()))
+    with api.stream("POST", "/api/chat", json={"message": "Halt midway.", "sessionId": "ada@half"}) as stream:
+        lines = stream.iter_lines()
+        next(line for line in lines if "First half" in line)
+        api.post("/api/sessions/ada@half/stop", json={})
+        assert not any("First half" in line for line in lines)
+    [turn] = api.get("/api/sessions/ada@half").json()["turns"]
+    assert [piece["text"].strip() for piece in turn["pieces"] if piece["type"] == "text"] == ["First half,"]
+
+
+def test_a_message_that_a_usage_limit_defers_is_accepted_and_says_when(fleet, models, api):
+    models.on("Keep main busy.", Step("Busy, and more.", held=Event()))
+    busy = send(fleet, "ada", "Keep main busy.")
+    with ThreadPoolExecutor() as pool, fleet.caller() as caller:
+        answer = pool.submit(api.post, "/api/messages", json={"channel": "ada", "message": "At the limit."})
+        seq = latest_message(fleet, busy)
+        deferred = MessageDeferred(agent="ada", message=seq, until=caller.now() + timedelta(hours=1))
+        caller.log.append(AppendRequest([deferred], "ada"))
+        assert answer.result().status_code == 202
+        assert "is answered at" in (wait := answer.result().json()["wait"])
+        assert read_session(caller, SessionId("ada", "main"), 1).turns[0].wait == wait
+    api.post("/api/sessions/ada@main/stop", json={})
+    closing(fleet, seq)
