@@ -11,7 +11,8 @@ def report_done(task: Task, agent: str, summary: Text | None) -> list[Event]:
     """Post a completion's summary. With no summary there is nothing to say."""
     if not (summary and summary.size):
         return []
-    return _report(task, (Text.of(f"✅ {task.id} ({agent}): "), task.spec.title, GAP, summary), summary, markdown=True)
+    in_chat = (Text.of(f"✅ {task.id} ({agent}): "), task.spec.title, GAP, summary)
+    return _report(task, in_chat, summary, markdown=True, is_done=True)
 
 
 def report_failure(task: Task, agent: str, reason: Text) -> list[Event]:
@@ -23,10 +24,13 @@ def report_parking(task: Task, notice: Text) -> list[Event]:
     return _report(task, (Text.of("⚠️ "), notice), notice, markdown=True)
 
 
-def _report(task: Task, in_chat: tuple[Text, ...], *in_history: Text, markdown: bool = False) -> list[Event]:
+def _report(
+    task: Task, in_chat: tuple[Text, ...], *in_history: Text, markdown: bool = False, is_done: bool = False
+) -> list[Event]:
+    """Post a report. A reply to a result is for the agent, and not for the next time of a task that repeats."""
     if not (target := task.spec.reports_to) or task.spec.notify_on == "never":
         return []
     return [
-        *post_to(target.place, *in_chat, agent=target.agent, markdown=markdown, task=task.id),
+        *post_to(target.place, *in_chat, agent=target.agent, markdown=markdown, task=None if is_done else task.id),
         *add_to_history(target, *in_history, task=task.id),
     ]

@@ -112,7 +112,7 @@ def test_a_daily_morning_digest_is_on_time_and_posted_unless_there_is_nothing_to
             twodo_update(caller, "T-1", due_at="now")
         fleet.work()
     assert len(records(fleet, "task.completed")) == 3
-    assert fleet.posts()[1:] == [(DEV, f"✅ T-1 (bo): Morning digest\n\n{news}", "T-1") for news in ("Rain.", "Sun.")]
+    assert fleet.posts()[1:] == [(DEV, f"✅ T-1 (bo): Morning digest\n\n{news}", None) for news in ("Rain.", "Sun.")]
     assert fleet.remembered() == [("ada@topic:dev", "Rain."), ("ada@topic:dev", "Sun.")]
 
 
