@@ -87,7 +87,7 @@ class SessionProgress(Struct, frozen=True, omit_defaults=True):
 
     begins: bool = False  # the session is a new one
     context_tokens: int = 0  # how much of the context window the session takes now
-    size: int = 0  # in bytes
+    size: int = 0  # in bytes, of that and of its tools' results
 
 
 class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import structlog
 
 from fleetlog.actors.agent.approval_gate import ApprovalGate
-from fleetlog.actors.agent.run import RunConclusion, RunExecutor
+from fleetlog.actors.agent.run import RunConclusion, RunExecutor, leftovers_list
 from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.actors.agent.run_snapshots import record_changes
 from fleetlog.actors.agent.runners.protocol import Runner
@@ -18,6 +18,7 @@ from fleetlog.actors.agent.sessions.mailbox import RunMailbox
 from fleetlog.actors.agent.sessions.reading import session_progress_of
 from fleetlog.actors.agent.sidecars.pool import SidecarPool
 from fleetlog.actors.agent.workdir import prepare_workdir
+from fleetlog.actors.host.leftover_files import remove_leftovers
 from fleetlog.actors.host.processes import end_marked, find_marked
 from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.container_options import engine_of
@@ -120,6 +121,7 @@ class Agent:
         marks = {FLEET_MARK: self._instance.id, "FLEETLOG_RUN": run}
         has_died = not find_marked(marks)
         end_marked(marks)
+        remove_leftovers(leftovers_list(self._instance, run))
         engine = engine_of(self._scheduler.settings)
         SidecarPool(self._instance, self._consumer.log, engine, self._consumer.name, work.started).sweep()
         if self._settings and self._settings.sandbox == "container":
@@ -179,6 +181,8 @@ class Agent:
                 return []
         elif work.seq not in inbox.jobs or work.run:
             return []
+        elif any(job.run and job.assigned.task == work.assigned.task for job in inbox.jobs.values()):
+            return []  # the task's last run is still ending, and has its session and its scratch folder
         elif turned_down := jobs.turn_down(scheduler, work, now):
             return turned_down
         elif agent_settings and not work.assigned.in_workflow and jobs.count_running(inbox) >= agent_settings.jobs:

@@ -182,7 +182,8 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
 def _recap_for(fleet: OpenInstance, receipt: RunReceipt) -> tuple[Text, ...]:
     """Return what stands in for the session of a run that resumed one, since any runner can read a recap."""
     started = receipt.started
-    if not started.continues:
+    session = receipt.finished.session if receipt.finished else None
+    if not started.continues or (session and session.begins):  # then it had a recap itself
         return ()
     folds = StateTracker(fleet.log, receipt.start.seq - 1)
     inbox = folds.add(Inbox(started.agent))
@@ -202,7 +203,7 @@ def _backend(
         runner = "command"
     else:
         runner = "api" if options.step else original_runner
-    if options.step and not RUNNERS[runner].can_resume:
+    if options.step and not RUNNERS[runner].resumes_steps:
         raise Refused("Only the api runner can go on from a step. Leave out --runner and --command.")
     if runner == original_runner:
         model = options.model or receipt.started.model

@@ -61,6 +61,10 @@ from fleetlog.events.workflows import WorkDeliveryAttempted, WorkHandedIn
 _GATEWAY_TIMEOUT_S = 20
 
 
+def leftovers_list(instance: Instance, run: str) -> Path:
+    return instance.runtime / f"{run}.leftovers"
+
+
 class RunConclusion(Struct, frozen=True):
     """A run's last event, with the facts that the rules need to close its message or task."""
 
@@ -137,8 +141,9 @@ class RunExecutor(Struct):
             structlog.get_logger().exception("the runner failed")
             error = f"Fleetlog could not finish the run: {fault}"
             result = RunResult(outcome="crash", error=error, usage=self._usage(consumer))
-        if result.outcome != "ok" and self.is_mid_text and (half := self._partial()):
-            report(ModelTextWritten(run=started.run, text=half))
+        if result.outcome != "ok" and self.is_mid_text and (half := self._latest_text()):
+            report(ModelTextWritten(run=started.run, text=Text.of(half)))
+        leftovers_list(self.instance, started.run).unlink(missing_ok=True)
         of_worktree = workspace.clean_up(result, delivered, is_wanted=self.is_wanted, is_ready=not setback)
         ended = self._ended(result, workspace.tip, consumer.now(), zone)
         return replace(ended, delivered=delivered, setback=setback, of_worktree=of_worktree)
@@ -181,13 +186,19 @@ class RunExecutor(Struct):
 
         return report
 
-    def _partial(self) -> Text | None:
+    def _latest_text(self) -> str:
         """Return the model's latest text. A word that was cut off is dropped, since half of a secret is not masked."""
         text = "".join(self.last_words)
         if self.is_mid_text:
             text = SecretMasker().mask_chunk(text)[0]
             text = text if text[-1:].isspace() else "".join(text.rsplit(maxsplit=1)[:-1])
-        return Text.of(text.rstrip()) if text.strip() else None
+        return text.strip()
+
+    def _partial(self, result: RunResult) -> Text | None:
+        """Return as much of an answer as a run gave that has no reply."""
+        latest = self._latest_text() if result.outcome == "stopped" else ""
+        text = "\n\n".join(filter(None, (result.answered, "" if result.answered.endswith(latest) else latest)))
+        return Text.of(text) if text else None
 
     def _prepare(self, consumer: EventConsumer, environment: RunEnvironmentBuilder, workspace: RunWorkspace) -> None:
         if self.inputs.problem:
@@ -215,7 +226,7 @@ class RunExecutor(Struct):
             error=Text.of(error) if error else None,
             drained=result.outcome == "interrupted",
             retry_at=result.retry_at,
-            partial=self._partial() if result.outcome == "stopped" else None,
+            partial=self._partial(result),
             session=self.session,
         )
         is_posted = is_ok and plan.message and plan.message.origin
@@ -352,6 +363,7 @@ class RunExecutor(Struct):
             window=plan.window,
             images=images_among(Path(started.workdir), started.trigger, message.attachments if message else ()),
             mailbox=self.mailbox,
+            leftovers=leftovers_list(self.instance, started.run),
             thread=f"{started.agent} {plan.thread}",
             approver=ApprovalGate(consumer, started.agent, started.run, self.seq, place, self.instance.root),
         )

@@ -128,7 +128,7 @@ class RunPlanner(Struct, frozen=True):
             raise Refused(f"A {runner.name} agent cannot be held to plan mode. Turn that off, with /plan off.")
         session = self.session(work, now)
         prompt, recalled = self.prompt(work, now, workdir.branch, workdir.instructions, session)
-        whole = (
+        fallback = (
             self.prompt(work, now, workdir.branch, workdir.instructions, None)[1] if session else ConversationRecap()
         )
         started = RunStarted(
@@ -161,10 +161,10 @@ class RunPlanner(Struct, frozen=True):
             window=context_window(self.scheduler.settings, agent_settings, backend),
             thread=self._thread(work),
             session=session,
-            resumes=cut_off if runner.can_resume and cut_off == started.continues else None,
-            recap=whole,
+            resumes=cut_off if runner.resumes_steps and cut_off == started.continues else None,
+            recap=fallback,
             earlier_runs=self.earlier_runs(work),
-            attachments=self._attachments(work, (*recalled.pastes, *whole.pastes)),
+            attachments=self._attachments(work, recalled.pastes),
             issue=task.issue.details.identifier if task and task.issue else None,
             workspace=workdir.workspace,
             project=workdir.project,
@@ -273,7 +273,8 @@ class RunPlanner(Struct, frozen=True):
         agent, settings, backend = self.inbox.agent, self.scheduler.settings, self.backend(turn)
         tokens = context_window(settings, self.settings_for(turn), backend) * RUNNERS[backend.runner].prompt_share
         room = int(tokens) * BYTES_PER_TOKEN - size_of(system)
-        is_paste = turn.message.text.size > max(room, _LONGEST_PLAIN_MESSAGE_BYTES)
+        is_too_long = turn.message.text.size > max(room, _LONGEST_PLAIN_MESSAGE_BYTES)
+        is_paste = is_too_long and not RUNNERS[backend.runner].traits.runs_command
         team = teammates(settings, agent, turn.message.conversation)
         request = message_request(WORDING, turn, self.inbox.joined_to(turn), zone, team, is_paste=is_paste)
         room -= size_of(request)
@@ -295,8 +296,9 @@ class RunPlanner(Struct, frozen=True):
         if isinstance(work, Turn):
             return run_id(work.seq, work.attempts) if work.attempts else None
         # Another agent's steps were taken with other permissions, and may be in another folder.
-        agent, run = self.scheduler.board.tasks[work.assigned.task].cut_off or (None, None)
-        return run if agent == self.inbox.agent else None
+        task = self.scheduler.board.tasks[work.assigned.task]
+        agent, run = task.cut_off or (None, None)
+        return run if agent == self.inbox.agent and not task.unheard else None
 
     def task_of(self, work: Turn | Job) -> Task | None:
         return self.scheduler.board.tasks[work.assigned.task] if isinstance(work, Job) else None

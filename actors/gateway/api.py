@@ -46,13 +46,21 @@ def tasks(caller: Caller, status: Which = "open", agent: str | None = None) -> l
 class TaskWithRuns(TaskRow, frozen=True, kw_only=True):
     """A task, with its runs."""
 
+    reply: str | None
+    kept: list[str]
     runs: list[RunRow]
 
 
 def task(caller: Caller, id: str) -> TaskWithRuns:
     """One task, with its runs."""
     row = board.show_task(caller, id)
-    return TaskWithRuns(**asdict(row), runs=query_views(caller, RunsQuery(limit=None, task=row.id)))
+    outcome = board.task_outcome(caller, row.id)
+    return TaskWithRuns(
+        **asdict(row),
+        reply=outcome.reply,
+        kept=outcome.kept,
+        runs=query_views(caller, RunsQuery(limit=None, task=row.id)),
+    )
 
 
 def runs(caller: Caller, agent: str | None = None, limit: Annotated[int, Meta(ge=1, le=10_000)] = 100) -> list[RunRow]:

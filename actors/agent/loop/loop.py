@@ -69,10 +69,11 @@ class AgentLoop:
         self._client = ModelClient(request.endpoint, request.silence, request.window)
         self._pictures: dialogue.Pictures = {}
         self._blocks = 0
+        self._replies: list[str] = []  # a steer can make it go on after one
         self._has_replied = False
         self._toolbox = Toolbox()
-        self._is_prompted = bool(request.earlier) and not isinstance(request.earlier[0], ModelPrompted)
-        if self._is_prompted:  # a fork, whose steps follow the prompt
+        self._is_fork = bool(request.earlier) and not isinstance(request.earlier[0], ModelPrompted)
+        if self._is_fork:  # its steps follow the prompt
             self._state.apply(self._prompt())
         for step in request.earlier:
             self._state.apply(step)
@@ -103,6 +104,7 @@ class AgentLoop:
             failure = error
         return RunResult(
             outcome=failure.outcome,
+            answered="\n\n".join(self._replies).strip(),
             error=failure.error,
             retry_at=failure.retry_at,
             usage=self._client.usage,
@@ -123,7 +125,7 @@ class AgentLoop:
                 return await self._converse(self._toolbox)
             except (AgentRunError, UserError) as error:
                 failure: Exception = classify_error(error, self._endpoint, self._client.window)
-                is_first_request = self._request.earlier and not (self._is_prompted or self._client.usage.tokens)
+                is_first_request = self._request.earlier and not (self._is_fork or self._client.usage.tokens)
                 if is_first_request and isinstance(error, ModelHTTPError) and error.status_code in (400, 413):
                     failure = SessionUnusableError(f"the provider refused it (HTTP {error.status_code})")
             except Exception as error:  # noqa: BLE001
@@ -133,8 +135,7 @@ class AgentLoop:
     async def _converse(self, toolbox: Toolbox) -> str:
         state = self._state
         max_turns = self._request.max_turns or DEFAULT_MAX_TURNS
-        replies: list[Text] = []
-        if not self._is_prompted:
+        if not self._is_fork:
             while self._request.is_retry and (pending := state.next_call()):
                 await self._call(toolbox, *pending)
             if not (self._request.is_retry and state.reply() is not None):
@@ -145,11 +146,11 @@ class AgentLoop:
                 await self._call(toolbox, *pending)
                 continue
             reply = state.reply()
-            replies += reply or ()
+            self._replies += (text.content for text in reply or ())
             is_stopping = self._cancel.reason or state.turns >= max_turns
             if (is_stopping or not self._take_steers()) and reply is not None:
                 self._has_replied = True
-                return "\n\n".join(text.content for text in replies).strip() or dialogue.WORDING["no_words"]
+                return "\n\n".join(self._replies).strip() or dialogue.WORDING["no_words"]
             self._raise_if_cancelled()
             if state.turns >= max_turns:
                 raise ModelLoopError(

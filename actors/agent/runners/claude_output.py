@@ -54,7 +54,7 @@ class ClaudeOutputParser(CliOutputParser):
         match line:
             case {"type": "system", "subtype": "init", "model": str(model)}:
                 self.model = model
-                self.session.note_version(line.get("claude_code_version", ""))
+                self.session.note_version(str(line.get("claude_code_version", "")))
                 self._turn_began()
             case {"type": "command_lifecycle", "command_uuid": str(message), "state": str(state)}:
                 self._on_message_state(message, state)

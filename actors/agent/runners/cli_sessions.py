@@ -4,12 +4,13 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
 from fleetlog.actors.agent.runners.program import run_captured
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, SessionUnusableError
+from fleetlog.actors.host.leftover_files import note_leftovers, remove_path
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.host.sandbox.path_policy import open_regular_file
 from fleetlog.events.errors import Refused
@@ -107,9 +108,11 @@ class SessionFile:
             self._name = next((str(each.relative_to(self._folder)) for each in self._folder.glob(self.pattern)), None)
         if not self._name:
             return None
-        path, sandbox = Path(os.path.realpath(self._folder / self._name)), self._request.sandbox
-        is_allowed = not sandbox or path.is_relative_to(sandbox.home.resolve()) or sandbox.path_policy().can_write(path)
-        return path if is_allowed else None
+        named, sandbox = self._folder / self._name, self._request.sandbox
+        path = Path(os.path.realpath(named.parent), named.name)
+        if not sandbox or path.is_relative_to(sandbox.home.resolve()):
+            return path
+        return path if all(map(sandbox.path_policy().can_write, _with_its_folder(path))) else None
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
@@ -120,21 +123,24 @@ class SessionFile:
             yield
             self.save()
         finally:
-            with suppress(OSError):  # the log has it, masked and erasable
-                if path := self._path():
-                    path.unlink()
-                    shutil.rmtree(path.with_suffix(""), ignore_errors=True)  # its subagents and long outputs
+            for each in _with_its_folder(path) if (path := self._path()) else ():
+                remove_path(each)  # the log has it, masked and erasable
 
     def _restore(self, content: bytes) -> None:
         try:
             if not (path := self._path()):
                 raise Refused("a link leads out of the home")
+            self._note(path)
             path.parent.mkdir(parents=True, exist_ok=True)
             with open_regular_file(path, writes=True) as file:
                 os.fchmod(file.fileno(), 0o600)
                 self._offset = file.write(content)
         except (OSError, Refused) as error:
             raise SessionUnusableError(f"its file cannot be written ({error})") from None
+
+    def _note(self, path: Path) -> None:
+        if not self._offset:
+            note_leftovers(self._request.leftovers, *_with_its_folder(path))
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at >= _SAVE_EVERY_S:
@@ -145,6 +151,7 @@ class SessionFile:
         try:
             if not (path := self._path()):
                 return
+            self._note(path)
             with open_regular_file(path) as file:
                 file.seek(self._offset)
                 new = file.read(MOST_SESSION_BYTES + 1)
@@ -153,3 +160,8 @@ class SessionFile:
         whole = new if len(new) > MOST_SESSION_BYTES else new[: new.rfind(b"\n") + 1]
         self._offset += len(whole)
         self._recorder.add(str(self._name), [line for line in whole.split(b"\n") if line and self._keeps(line)])
+
+
+def _with_its_folder(file: Path) -> tuple[Path, Path]:
+    """Return a session's file, and the folder in which Claude Code keeps its subagents and long outputs."""
+    return file, file.with_suffix("")

@@ -55,7 +55,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         # A steer would otherwise drop the answer that is being streamed, with its usage.
         argv = ["codex", "--disable", "instant_interrupt", *_as_options(settings), *_mcp_options(request.servers)]
         own = config.get("developer_instructions")
-        # It is given no `cwd`, since it would then mark that folder as trusted in the operator's config.
+        # Only its turns get a `cwd`, since it would then mark that folder as trusted in the operator's config.
         thread = {
             "model": request.model,
             "sandbox": _sandbox_mode(request),

@@ -89,9 +89,9 @@ class CodexOutputParser(CliOutputParser):
         elif method in ("initialize", "account/login/start"):
             self._open_thread()
         elif method in ("thread/start", "thread/resume"):
-            self._thread, self.model = result["thread"]["id"], result.get("model")
+            self._thread, self.model = str(result["thread"]["id"]), str(result["model"])
             self.file.pattern = f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"
-            self.session.note_version(result["thread"]["cliVersion"])
+            self.session.note_version(str(result["thread"]["cliVersion"]))
             self._say(self.request.user)
 
     def _open_thread(self) -> None:
@@ -101,7 +101,8 @@ class CodexOutputParser(CliOutputParser):
             self.input.call("thread/start", **self._thread_options)
 
     def _say(self, text: str) -> None:
-        self.input.call("turn/start", threadId=self._thread, input=[{"type": "text", "text": text}])
+        said = [{"type": "text", "text": text}]
+        self.input.call("turn/start", threadId=self._thread, cwd=str(self.request.workdir), input=said)
 
     def _on_refusal(self, method: str, message: str) -> None:
         if method != "turn/steer":  # which came too late, and so becomes the next turn

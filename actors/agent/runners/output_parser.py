@@ -16,7 +16,7 @@ from fleetlog.actors.agent.logins.sharing import recover_login
 from fleetlog.actors.agent.runners.cli_sessions import SessionRecorder
 from fleetlog.actors.agent.runners.program import crash_result, execute
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult, SessionUnusableError
-from fleetlog.actors.host.child import StdinWriter
+from fleetlog.actors.host.child import ProcessExit, StdinWriter
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.events.budget import QuotaReadingRecorded, Window
 from fleetlog.events.live import TextDelta
@@ -83,11 +83,13 @@ class CliOutputParser:
         # A result that was given stands, whatever became of the process after it.
         result = self.result or (ended if isinstance(ended, RunResult) else crash_result(argv[0], ended))
         error = " ".join(result.error.split())
-        is_suspect = result.outcome == "crash" and (self.is_session_suspect or not self.result)
+        gave_up = not self.result and isinstance(ended, ProcessExit) and ended.code == 1
+        is_suspect = result.outcome == "crash" and (self.is_session_suspect or gave_up)
         if self.request.session and is_suspect and not self._has_answered:
             raise SessionUnusableError(f"it was refused ({error.rstrip('.')})")
-        reply = "\n\n".join(filter(None, (*self.earlier_replies, result.reply))) if result.outcome == "ok" else ""
-        return replace(result, reply=reply, usage=self.usage, model=self.model, error=error)
+        said = "\n\n".join(filter(None, (*self.earlier_replies, result.reply)))
+        result = replace(result, reply=said) if result.outcome == "ok" else replace(result, answered=said)
+        return replace(result, usage=self.usage, model=self.model, error=error)
 
     def feed(self, chunk: bytes) -> None:
         """Take a chunk of output, and handle each line that it completes."""

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.host.child import ProcessExit, ProcessSpec, StdinWriter, capture_output, run_program
+from fleetlog.actors.host.leftover_files import note_leftovers
 from fleetlog.actors.host.sandbox.sandbox import LaunchCommand
 from fleetlog.actors.host.worktrees.leftovers import delete_folder
 from fleetlog.actors.instance.folder import FLEET_MARK
@@ -27,7 +28,8 @@ def scratch_folder(request: RunRequest) -> Iterator[Path]:
     Its path gets into prompts, so each run of a session has the same one, or no provider's cache would hit.
     """
     folder = request.scratch / sha256((request.thread or request.run).encode()).hexdigest()[:11]
-    delete_folder(folder)  # of a run that was killed
+    delete_folder(folder)
+    note_leftovers(request.leftovers, folder.resolve())
     folder.mkdir(mode=0o700)
     try:
         yield folder

@@ -102,13 +102,14 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     approver: Approver | None = None  # with none, whatever needs approval is refused
     mailbox: Mailbox = NoMailbox()
     session: SavedSession | None = None
+    leftovers: Path | None = None  # the list of what is to be removed if the run is killed
     thread: str | None = None  # the same for each run of a session, and for no two runs at once
     # The rest is for the built-in loop.
     endpoint: ModelEndpoint | None = None
     window: int = 150_000
     images: tuple[Path, ...] = ()
     earlier: tuple[Event, ...] = ()  # the steps that it goes on from, with their texts in place
-    is_retry: bool = False  # those end in an attempt at this very work, whose calls are still to be made
+    is_retry: bool = False  # those end in an attempt at this very work, which it finishes if it can
     path_policy: Callable[[], PathPolicy] = lambda: PathPolicy(())
 
 
@@ -117,6 +118,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
 
     outcome: Outcome
     reply: str = ""  # only of a run that is "ok"
+    answered: str = ""  # of any other: the answers that were complete before a steer made it go on
     error: str = ""  # one line that names the cause and the fix
     usage: Usage = Usage()
     model: str | None = None

@@ -50,7 +50,7 @@ class RunnerSpec(Struct, frozen=True, kw_only=True):
     # Whether it can keep a subagent from a tool. With none, it has no subagents.
     can_deny_tool: Callable[[SubagentDefinition, str], bool] | None = None
     needs_plain_skills: bool = False  # it passes over a skill whose front matter is not strictly as it expects
-    can_resume: bool = False  # from the recorded steps of an earlier run
+    resumes_steps: bool = False  # its session is its recorded steps, so it can go on from any of them
     keeps_system_prompt: bool = False  # a resumed session ignores a new one, so a change goes in the next message
     filters_mcp_tools: bool = False  # in plan mode, to those that only read. Any other runner then gets no server
     sandboxes_commands: bool = False  # even for an agent with no sandbox, unless in bypass mode

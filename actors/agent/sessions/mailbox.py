@@ -33,12 +33,13 @@ class RunMailbox:
         self._lock = Lock()
         self._offered: dict[int, PendingSteer] = {}
         self._taken: set[int] = set()
+        self._confirmed: set[int] = set()
         self.questions: list[str] = []  # of a conversation's run, which go with its reply
 
     def offer(self, steers: Sequence[PendingSteer]) -> None:
         """Make these the steers that wait. One that is no longer among them was stopped or erased."""
         with self._lock:
-            kept = {seq: steer for seq, steer in self._offered.items() if seq in self._taken}
+            kept = {seq: steer for seq, steer in self._offered.items() if seq in self._taken | self._confirmed}
             self._offered = kept | {steer.seq: steer for steer in steers}
 
     def take(self) -> list[Steer]:
@@ -57,7 +58,9 @@ class RunMailbox:
 
     def confirm(self, seq: int) -> None:
         started = self._started
-        step = RunSteered(run=started.run, parts=tuple(self._offered[seq].parts))
+        with self._lock:
+            self._confirmed.add(seq)
+            step = RunSteered(run=started.run, parts=tuple(self._offered[seq].parts))
 
         def rule() -> list[Event]:
             if started.task:

@@ -26,7 +26,7 @@ def _steps(log: EventLog, runs: Sequence[str], types: Sequence[str]) -> list[Eve
 
 def session_progress_of(log: EventLog, run: str) -> SessionProgress | None:
     """Return what a run that was cut off had added to its session."""
-    return progress_after(None, _steps(log, [run], (*_SAVED, "run.prompted", "run.answered")))
+    return progress_after(None, _steps(log, [run], (*_SAVED, "run.prompted", "run.answered", "run.tool_returned")))
 
 
 def read_cli_session(log: EventLog, runs: Sequence[str]) -> SavedSession:

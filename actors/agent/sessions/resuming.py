@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from fleetlog.actors.agent.attachments import write_attachments
 from fleetlog.actors.agent.run_plan import WORDING, RunPlan
 from fleetlog.actors.agent.runners.protocol import RunRequest, RunResult, SessionUnusableError
 from fleetlog.actors.agent.runners.registry import RUNNERS
@@ -13,8 +14,9 @@ from fleetlog.actors.agent.sessions.touched_files import touched_files
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.protocol import EventLog, read_strings
 from fleetlog.events.rules.chat.sessions import RunnerSession
+from fleetlog.events.rules.runs.recap import PASTE_FILE
 from fleetlog.events.runs import Prompt, ReplyNoticeAdded, RunBriefed
-from fleetlog.events.text import Text
+from fleetlog.events.text import Attachment, Text
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,12 @@ class SessionResumer:
             note = f"The session cannot be resumed, since {error}. This run has a recap instead."
         self.append([ReplyNoticeAdded(run=request.run, text=Text.of(note))])
         self.begin_anew()
+        for seq, text in self.plan.recap.pastes:
+            write_attachments(self.log, request.workdir, seq, [Attachment(PASTE_FILE, text)])
         return runner(self._briefed(request, [*own, *self._files(), *self.plan.recap.parts]))
 
     def _with_session(self, request: RunRequest, session: RunnerSession) -> RunRequest:
-        if RUNNERS[self.plan.runner].can_resume:
+        if RUNNERS[self.plan.runner].resumes_steps:
             return replace(request, earlier=read_loop_session(self.log, session.runs), is_retry=bool(self.plan.resumes))
         return replace(request, session=read_cli_session(self.log, session.runs))
 

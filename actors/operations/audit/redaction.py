@@ -1,13 +1,15 @@
 """Erasing texts, and every trace of them in `data/`."""
 
 import mmap
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from msgspec import Struct
 
+from fleetlog.actors.host.leftover_files import remove_path
 from fleetlog.actors.instance import vault
+from fleetlog.actors.operations.audit.affected_sessions import AffectedSessions
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.causes import appended_with
@@ -24,9 +26,9 @@ from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.chat.turns import fail
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, SettingsState
+from fleetlog.events.rules.runs.wording import attachment_path
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.runs import RunFinished, RunStarted, RunStepEvent
-from fleetlog.events.sessions import ModelPrompted, SessionLinesSaved
+from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.tasks import SCRIPTS, TaskCompleted
 from fleetlog.events.text import Text
 from fleetlog.events.vault import VaultFileRecorded
@@ -47,6 +49,7 @@ class RedactionPlan(Struct, frozen=True):
     messages: list[int]  # unanswered ones, likewise
     in_facts: list[int]  # events that have it outside their texts, where the chain covers it
     runs: set[str]  # whose sessions have it
+    workdirs: set[str]  # of those runs, which may have been given it as a file
 
 
 def plan_for_event(caller: Caller, seq: int, *, copies: bool = True) -> RedactionPlan:
@@ -93,8 +96,7 @@ def _forms(body: bytes) -> list[bytes]:
 def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -> RedactionPlan:
     events = {}
     in_facts = []
-    runs: set[str] = set()
-    saved: dict[str, list[tuple[int, str, int]]] = defaultdict(list)
+    sessions = AffectedSessions()
     lowered = [needle.lower() for needle in needles]  # tags are stored in lower case
     for seq, _, _, _, kind, _, _, stored, _ in fleet.log.rows():
         event = decode_event(kind, stored) if rows else None
@@ -102,23 +104,25 @@ def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -
             events[seq] = kind
             if isinstance(event, RunFinished) and _points_to(event.reply, rows):
                 rows = rows | _summaries_of(fleet, seq)
-        # A session has the text in its runner's own encoding, and can repeat it at any later turn.
-        if isinstance(event, RunStarted | RunStepEvent | RunFinished) and (
-            seq in events or getattr(event, "continues", None) in runs
-        ):
-            runs.add(event.run)
-        if isinstance(event, SessionLinesSaved | ModelPrompted):
-            saved[event.run].append((seq, kind, texts_of(event)[0].id))
+        if event:
+            sessions.note(seq, event, has_the_text=seq in events)
         data = stored.lower()
         if any(needle in data for needle in lowered):
             in_facts.append(seq)
-    sessions = [each for run in runs for each in saved[run]]
-    rows = rows | {row for _, _, row in sessions}
-    events = dict(sorted((events | {seq: kind for seq, kind, _ in sessions}).items()))
+    rows = rows | {text.id for _, _, text in sessions.parts()}
+    events = dict(sorted((events | {seq: kind for seq, kind, _ in sessions.parts()}).items()))
     notes = [path for path, text in fold(fleet.log, PromptFilesState()).texts.items() if text.id in rows]
     tasks, turns = _open_work(StateTracker(fleet.log), rows)
     return RedactionPlan(
-        rows, needles, events, notes, [task.id for task in tasks], [turn.seq for _, turn in turns], in_facts, runs
+        rows,
+        needles,
+        events,
+        notes,
+        [task.id for task in tasks],
+        [turn.seq for _, turn in turns],
+        in_facts,
+        sessions.runs,
+        sessions.workdirs,
     )
 
 
@@ -203,6 +207,8 @@ def redact(caller: Caller, redaction: RedactionPlan, on_progress: OnProgress | N
     _find(instance.output_file, redaction.needles, overwrite=True)
     with vault.write_lock(instance):
         folds.decide(rule, caller.by)
+    for workdir, seq in product(redaction.workdirs, redaction.events):
+        remove_path(Path(workdir).resolve() / attachment_path(seq, ""))
     rebuild(caller, on_progress)
     log.database.scrub()
     # Closing a second handle of the log would drop this process's locks on it, and planning has searched it already.

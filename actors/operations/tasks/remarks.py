@@ -85,7 +85,7 @@ def tell_task(caller: Caller, typed: str, text: str, *, answers: bool = False, k
     board = folds.add(Board())
 
     def rule() -> list[Event]:
-        events = remarks.tell(board, typed, body, caller.now(), answers=answers)
+        events = remarks.tell(board, typed, body, answers=answers)
         _must_be_allowed(caller, board.task(typed))
         return events
 

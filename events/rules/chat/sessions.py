@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct, field
 
 from fleetlog.events.event import Event, Record
-from fleetlog.events.runs import ModelAnswered, RunFinished, RunStarted, SessionProgress
+from fleetlog.events.runs import ModelAnswered, RunFinished, RunStarted, SessionProgress, ToolReturned
 from fleetlog.events.sessions import ModelPrompted, SessionLinesSaved
 from fleetlog.events.settings import HistorySettings
 from fleetlog.events.text import Text
@@ -100,8 +100,11 @@ def progress_after(progress: SessionProgress | None, steps: Iterable[Event]) -> 
             case SessionLinesSaved(first=first, lines=lines, context_tokens=tokens):
                 size = lines.size + (known.size if first else 0)
                 progress = SessionProgress(known.begins or not first, tokens or known.context_tokens, size)
-            case ModelPrompted(begins=begins):
-                progress = SessionProgress(begins)
-            case ModelAnswered(context_tokens=int(tokens)) if progress:
-                progress = SessionProgress(known.begins, tokens)
+            case ModelPrompted(begins=begins, text=text):
+                progress = SessionProgress(begins, size=text.size)
+            case ModelAnswered(context_tokens=tokens, parts=parts) if progress:
+                size = known.size + sum(part.text.size for part in parts)
+                progress = SessionProgress(known.begins, tokens or known.context_tokens, size)
+            case ToolReturned(output=output) if progress:
+                progress = SessionProgress(known.begins, known.context_tokens, known.size + output.size)
     return progress

@@ -15,10 +15,11 @@ from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.settings import AgentSettings, BackendSettings, Settings
-from fleetlog.events.text import Text
+from fleetlog.events.text import IMAGE_TYPES, Text
 
 RETRIES_AFTER_A_CRASH = 2
 CONVERSATIONS_AT_ONCE = 4
+_LONGEST_STEER_BYTES = 20_000
 _MOST_DEFERRALS = 3
 _AFTER_A_RESET = timedelta(seconds=5)  # the provider's clock may be behind
 STOPPED = "Stopped on request."
@@ -47,13 +48,21 @@ def run_to_join(inbox: Inbox, turn: Turn) -> Turn | None:
     running = next((each for each in inbox.running if each.message.conversation == message.conversation), None)
     if not running or not message.steer or turn.attempts or turn.joined or turn.stopped or running.stopped:
         return None
-    is_alike = (turn.mode, message.model, message.workdir) == (
-        running.mode,
-        running.message.model,
-        running.message.workdir,
-    )
     can_take_it = traits_of(str(running.runner)).has_sessions and not inbox.is_before_clearing(running)
-    return running if is_alike and can_take_it else None
+    needs_a_turn = message.text.size > _LONGEST_STEER_BYTES or any(
+        file.name.lower().endswith(tuple(IMAGE_TYPES)) for file in message.attachments
+    )
+    # The one reply is posted only where the run's own message came from.
+    place = running.message.origin.place if running.message.origin else None
+    is_answered_there = not message.origin or message.origin.place == place
+    return (
+        running if can_take_it and is_answered_there and not needs_a_turn and _terms(turn) == _terms(running) else None
+    )
+
+
+def _terms(turn: Turn) -> tuple[object, ...]:
+    """Return what a run is set up for, and cannot change while it works."""
+    return turn.mode, turn.project, turn.message.model, turn.message.workdir, bool(turn.message.hops)
 
 
 def backend_for(turn: Turn, settings: Settings, agent_settings: AgentSettings) -> BackendSettings:

@@ -61,7 +61,7 @@ class Task(Struct, omit_defaults=True):
     settled_changes: int = 0
     is_sent_back: bool = False  # it is to be revised now, even if it repeats and its next time has not come
     round_began: int = 0  # the seq at which a repeating task moved on to its next time
-    remarks: list[TaskRemark] = field(default_factory=list)  # since it was last completed
+    remarks: list[TaskRemark] = field(default_factory=list)
     question: tasks.TaskAsked | None = None  # that waits for an answer
     # The fields below count from when the task was last completed or reopened.
     failures: int = 0
@@ -114,7 +114,8 @@ class Task(Struct, omit_defaults=True):
                 self._end_claim(stalled=False)
                 self.is_sent_back = False
                 self.reply = event.summary
-                self.remarks, self.question = [], None
+                self.question = None
+                self.remarks = [] if next_due else self.remarks  # which a revision still has
                 if next_due:
                     self.due = next_due
                     self.reset_attempts()

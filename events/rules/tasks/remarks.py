@@ -1,7 +1,5 @@
 """What people say to a task, and what a task asks them."""
 
-from datetime import datetime
-
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.chat.posts import post_to
@@ -14,7 +12,7 @@ from fleetlog.events.text import Text
 _MOST_REMARKS = 200
 
 
-def tell(board: Board, typed: str, text: Text, now: datetime, *, answers: bool) -> list[Event]:
+def tell(board: Board, typed: str, text: Text, *, answers: bool) -> list[Event]:
     """Give a task a remark or, with `answers`, the answer that it waits for."""
     name = board.task_id(typed)
     change = board.changes.open.get(name)
@@ -29,8 +27,10 @@ def tell(board: Board, typed: str, text: Text, now: datetime, *, answers: bool) 
         raise Refused(f"{name} has no open question. `fleetlog task tell {name} TEXT` speaks to it anyway.")
     workflow = board.workflows.of(task.spec)
     is_handed_in = (change and change.handed_in) or (workflow and workflow.members[name].handed_in)
-    if is_handed_in and task.live_claim(now):
-        raise Refused(f"The agent has finished {name}, whose work is being tested. Say it once that has ended.")
+    if is_handed_in:
+        raise Refused(
+            f"The agent has finished {name}, whose work is being tested or merged. Say it once that has ended."
+        )
     if len(task.remarks) >= _MOST_REMARKS:
         raise Refused(f"{name} has been told {_MOST_REMARKS} things, the limit. Add a new task.")
     return [TaskTold(task=name, text=text, answers=answers)]

@@ -42,13 +42,21 @@ def test_a_tool_that_is_marked_read_only_appends_nothing(fleetlog, tools):
     tools("twodo_add", title="One", agent="ada")
     tools("vault_search", query="notes")  # records the vault's files as they were found
     given = {"agent": "ada", "query": "tea", "path": "Agents/ada/soul.md", "run": "r1", "id": "A-1", "ref": "T-1"}
+    given["file"] = "absent.py"
     before = fleetlog.json("status")["seq"]
     reading = {name: tool for name, tool in tools.listed().items() if tool.annotations.read_only_hint}
     results = {
         n: tools.result(n, **{key: given[key] for key in t.input_schema["required"]}) for n, t in reading.items()
     }
     failed = {name for name, result in results.items() if result.is_error}
-    assert failed == {"run_receipt", "approval_status", "forge_check_drift", "forge_get_plan", "forge_get_health"}
+    assert failed == {
+        "blame",
+        "run_receipt",
+        "approval_status",
+        "forge_check_drift",
+        "forge_get_plan",
+        "forge_get_health",
+    }
     assert fleetlog.json("status")["seq"] == before
 
 

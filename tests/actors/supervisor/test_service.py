@@ -2,8 +2,8 @@
 
 import os
 import plistlib
-import shutil
 import select
+import shutil
 import socket
 import subprocess
 import sys

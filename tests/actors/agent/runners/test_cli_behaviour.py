@@ -214,7 +214,7 @@ def test_a_session_goes_on_in_another_folder_and_leaves_no_file_and_a_bad_one_is
 
     def turn(text, session=None, **changes):
         result, steps = run_cli(runner, env, user=text, session=session, **changes)
-        assert (result.reply, result.usage.output_tokens) == ("Hello.", 50), result.error
+        assert result.reply == "Hello.", result.error
         saved = of_type(steps, SessionLinesSaved)
         lines = [
             *(session.lines if session else ()),
@@ -223,7 +223,10 @@ def test_a_session_goes_on_in_another_folder_and_leaves_no_file_and_a_bad_one_is
         return SavedSession(saved[-1].session, saved[-1].version, lines)
 
     (other := tmp_path / "other").mkdir()
+    models.on("Two apples.", Step("Here.", "touch apples"), Step("Hello."))
     session = turn("Two apples.", turn("One pear."), workdir=other)
+    assert (other / "apples").exists()
+    assert not any(b"trust_level" in each.read_bytes() for each in cli_home.glob(".codex/config.toml"))
     assert ("One pear." in str(models.requests[-1]), b"Two apples." in b"".join(session.lines)) == (True, True)
     assert [each for each in cli_home.rglob("*.jsonl") if b"One pear." in each.read_bytes()] == []
     with pytest.raises(SessionUnusableError, match="another version"):

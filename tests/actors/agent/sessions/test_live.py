@@ -169,3 +169,37 @@ def test_a_chat_at_the_usage_limit_is_answered_after_the_reset(fleet, models, ru
     models.quota.five_hour = 1
     assert said(fleet, closing(fleet, seq).text) == "Hello."
     assert [each.time for each in records(fleet, "run.started") if each.event.trigger == seq][1] >= until
+
+
+def test_a_killed_run_goes_on_in_its_session_and_leaves_no_file(fleet, models):
+    models.on("Build it.", Step("Counting.", "echo built $((2 + 3))"), Step("Waiting.", "sleep 600"), Step("Built."))
+    seq = send(fleet, "on-claude", "Build it.", conversation="killed")
+
+    def is_saved():
+        saved = (
+            said(fleet, each.event.lines) for each in records(fleet, "run.session_saved") if each.event.run == f"r{seq}"
+        )
+        return "sleep 600" in "".join(saved)
+
+    eventually(is_saved)
+    kill(fleet, "agent/on-claude")
+    assert (said(fleet, closing(fleet, seq).text), "built 5" in last(models)) == ("Built.", True)
+    assert [*fleet.instance.runtime.glob("*.leftovers"), *fleet.instance.runtime.glob("*/home")] == []
+
+
+def test_a_session_that_the_provider_refuses_gives_way_to_a_recap_that_loses_no_steer(fleet, models):
+    ask(
+        fleet, "on-api", models.on("First.", Step("Looking.", "echo seen $((1 + 1))"), Step("One.")), conversation="bad"
+    )
+    models.status = 400
+    models.is_out = lambda: "seen 2" in last(models)
+    try:
+        fleet("pause")
+        seqs = [send(fleet, "on-api", text, conversation="bad", steer=True) for text in ("Second.", "And this.")]
+        models.on("Second.", Step("Two."))
+        fleet("resume")
+        closed = [closing(fleet, seq) for seq in seqs]
+    finally:
+        del models.is_out
+    assert ([each.type for each in closed], "And this." in last(models)) == (["message.replied"] * 2, True)
+    assert ("the provider refused it" in notes(fleet, closed[0].run)[0], "One." in last(models)) == (True, True)

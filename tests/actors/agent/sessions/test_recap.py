@@ -51,6 +51,8 @@ def test_a_large_paste_becomes_a_file_and_the_rest_stays(fleet):
         True,
     )
     assert (fleet.root / f"work/ada/.fleetlog/{seq}/message.txt").read_text() == paste
+    fleet("audit", "redact", str(seq), "--yes")
+    assert not (fleet.root / f"work/ada/.fleetlog/{seq}").exists()
 
 
 def test_an_agent_knows_what_it_did_last_night(fleet, tmp_path):

@@ -12,6 +12,7 @@ from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.runs import Prompt, RunFinished, RunStarted, run_id
 from fleetlog.events.settings import AgentSettings, BackendSettings, Settings
+from fleetlog.events.telegram import ChatAddress, MessageOrigin
 from fleetlog.events.text import Text
 from tests.support.given import HOUR, NOON, Story
 
@@ -137,6 +138,8 @@ def test_a_message_that_a_run_has_seen_is_closed_with_it_even_after_a_crash(give
     "later",
     [
         [received(steer=True, model="haiku")],
+        [received("x" * 30_000, steer=True)],
+        [received(steer=True, origin=MessageOrigin(ChatAddress(1), 1))],
         [received(steer=True, conversation="other")],
         [ConversationCleared(agent="ada", conversation="main"), received(steer=True)],
         [StopRequested(agent="ada"), received(steer=True)],
