@@ -14,9 +14,13 @@ from fleetlog.events.rules.parsing.times import AmbiguousTime, parse_time
 _MOST_WORDS = 12  # of a time
 _REPEATING = re.compile(r"\b(?:every\w*|each|\w+ly|(?:week|work|mon|tues|wednes|thurs|fri|satur|sun)days|weekends)\b")
 # The parsers read these at the edge of a time, but here they belong to the text.
-_NO_TIME = re.compile(r"\d+|(?:for|since|until|till|the|of|and|on every|on each) .*|.* (?:the|of|on|and|each|every)")
+_NO_TIME = re.compile(
+    r"\d+|(?:for|since|until|till|the(?! day after)|of|and|on every|on each) .*|.* (?:the|of|on|and|each|every)"
+)
 # In "prepare for monday", the day is what the reminder is about.
 _BEFORE_A_SUBJECT = ("for", "about", "of", "since", "until", "till", "from", "by", "before")
+# After a time, these words qualify it: "every hour until friday", "at 10 to 5 to leave".
+_MORE_OF_THE_TIME = re.compile(r"\s+(?:(?:until|till|except|and|or)\b|to \d+ to\b)", re.IGNORECASE)
 _EXAMPLE = "/remind in 50 minutes to call the bank"
 
 
@@ -38,14 +42,16 @@ def split_reminder(typed: str, now: datetime, zone: tzinfo) -> TypedReminder:
 
     first = first_time(typed[: word.end()] for word in reversed(words[:_MOST_WORDS]))
     text = typed[len(first) :]
+    if first and not first.endswith(":") and _MORE_OF_THE_TIME.match(text):
+        raise AmbiguousTime(f"Only {first!r} can be read as its time. Give one time or one repeat: {_EXAMPLE}")
     is_set_off = bool(first) and (first.endswith((":", ",")) or text.lower().split()[:1] == ["to"])
     rest = [word for word in words if word.start() >= len(first)]
-    endings = [typed[word.start() :] for before, word in pairwise(rest) if before[0].lower() not in _BEFORE_A_SUBJECT][
-        -_MOST_WORDS:
-    ]
+    endings = [typed[word.start() :] for before, word in pairwise(rest) if not _is_a_subject(before[0], word[0])]
+    endings = endings[-_MOST_WORDS:]
     # "Tomorrow call the bank at 9" names one time, in two parts.
     clock = next((each for each in endings if each.lower().startswith("at ")), "")
-    if first and clock and _reading(phrase := f"{_bare(first)} {clock}", now, zone):
+    has_own_day = first and clock and not is_set_off and first_time(endings[: endings.index(clock)])
+    if first and clock and not has_own_day and _reading(phrase := f"{_bare(first)} {clock}", now, zone):
         last = clock
     else:
         last = "" if is_set_off else first_time(endings)
@@ -60,8 +66,13 @@ def split_reminder(typed: str, now: datetime, zone: tzinfo) -> TypedReminder:
     return TypedReminder(text, reading.when, reading.repeat)
 
 
+def _is_a_subject(before: str, word: str) -> bool:
+    """Say whether the word before makes a word part of the text, as in "enjoy the sun" but not "pay the 15th"."""
+    return before.lower() in _BEFORE_A_SUBJECT or (before.lower() == "the" and not word[0].isdigit())
+
+
 def _bare(phrase: str) -> str:
-    return " ".join(phrase.lower().rstrip(".,:!").split())
+    return " ".join(phrase.lower().rstrip(".,:!?").split()).removesuffix(" please").rstrip(",")
 
 
 def _reading(typed: str, now: datetime, zone: tzinfo) -> TypedReminder | None:

@@ -24,6 +24,11 @@ NOW = datetime(2027, 1, 5, 14, 0, tzinfo=UTC)
         ("every monday at 9 the bins", "the bins", None, "every monday at 9"),
         ("turn the heating on every day at 7am", "turn the heating on", None, "every day at 7am"),
         ("me to stretch every 2 hours", "stretch", None, "every 2 hours"),
+        ("me the day after tomorrow to leave", "leave", "the day after tomorrow", None),
+        ("me to leave the day after tomorrow", "leave", "the day after tomorrow", None),
+        ("me to call Ann tomorrow, please?", "call Ann", "tomorrow", None),
+        ("me at noon to say please", "say please", "at noon", None),
+        ("tomorrow evening call Ann at 6", "call Ann", "tomorrow evening at 6", None),
     ],
 )
 def test_the_time_is_taken_from_either_end(typed, text, when, repeat):
@@ -39,6 +44,11 @@ def test_the_time_is_taken_from_either_end(typed, text, when, repeat):
         ("me in 50 minutes to", "what to remind"),
         ("friday at 5 call the bank", "ambiguous"),
         ("in 2h book a table on friday", "could be 'in 2h' or"),
+        ("daily standup tomorrow at 9", "could be 'daily' or"),
+        ("me to enjoy the sun", "no time"),
+        ("me every 2 hours until friday to drink", "Only 'every 2 hours'"),
+        ("me tomorrow and friday to swim", "Only 'tomorrow'"),
+        ("me at 10 to 5 to leave", "Only 'at 10'"),
     ],
 )
 def test_what_is_missing_or_ambiguous_is_refused(typed, cause):
