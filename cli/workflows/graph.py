@@ -51,6 +51,8 @@ def _line(row: TaskRow, id_width: int, title_width: int) -> str:
     mark, colour = _MARKS[row.status]
     if row.agent:
         state = f"by {row.agent}"
+    elif row.question:
+        state = f"asks: {row.question}"
     elif row.block_reason and not row.block_reason.reason.startswith("waits for"):  # the arrow shows that already
         state = row.block_reason.reason
     else:

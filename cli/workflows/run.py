@@ -132,8 +132,12 @@ def must_be_done(fleet: OpenInstance, left: list[TaskRow]) -> None:
             message += f", until {format_local(row.block_reason.until, fleet.zone)}"
         if row.status == "parked" and row.trouble:
             message = row.trouble if row.trouble.startswith(row.id) else f"{row.id} is parked: {row.trouble}"
+        elif row.question:
+            message += f". It asks: {row.question}"
         note(one_line(message, 400))
     if left:
         has_parked = any(row.status == "parked" for row in left)
         hint = " `fleetlog run --retry` tries what is parked again." if has_parked else ""
+        if any(row.question for row in left):
+            hint += " Once you have answered, run this command again."
         fail(f"{counted(len(left), 'task')} could not be finished. `fleetlog why {left[0].id}` tells more.{hint}")

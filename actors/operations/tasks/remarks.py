@@ -12,16 +12,18 @@ from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventLog, read_string
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.scheduling.heartbeat import awaits_run
 from fleetlog.events.rules.tasks import remarks
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.runners import traits_of
 from fleetlog.events.text import Text
 
-Delivery = Literal["next_step", "after_this_run", "next_run"]
+Delivery = Literal["next_step", "after_this_run", "next_run", "with_its_plan"]
 _SENTENCES: dict[Delivery, str] = {
     "next_step": "{task} is running, and hears it at its next step.",
     "after_this_run": "{task} is on a runner that cannot be steered, so it is queued. Another run follows with it.",
     "next_run": "{task} has it in its next run.",
+    "with_its_plan": "{task} has it in its next run, which waits for `fleetlog run`.",
 }
 
 
@@ -91,7 +93,7 @@ def tell_task(caller: Caller, typed: str, text: str, *, answers: bool = False, k
 
     [record] = folds.decide(rule, caller.by, caller.cause, key)
     name = board.task_id(typed)
-    return ToldTask(name, record.seq, _delivery(caller, board.tasks.get(name)))
+    return ToldTask(name, record.seq, _delivery(caller, board, name))
 
 
 def _must_be_allowed(caller: Caller, task: Task) -> None:
@@ -105,10 +107,11 @@ def _must_be_allowed(caller: Caller, task: Task) -> None:
         raise Refused("Only what a person says in a conversation can be passed on to a task.")
 
 
-def _delivery(caller: Caller, task: Task | None) -> Delivery:
+def _delivery(caller: Caller, board: Board, name: str) -> Delivery:
+    task = board.tasks.get(name)
     claim = task.live_claim(caller.now()) if task else None
     runs = fold(caller.log, Inbox(claim.agent)).sessions.open.values() if claim else ()
     started = next((run.started for run in runs if claim and run.started.task == claim.task), None)
     if not started:
-        return "next_run"
+        return "with_its_plan" if task and awaits_run(board, task) else "next_run"
     return "next_step" if traits_of(started.runner).has_sessions else "after_this_run"

@@ -82,7 +82,9 @@ def open_plan(caller: Caller, project: str, scope: PlanRunOptions) -> str:
         stale = [] if only or not (plain or _unshipped(plan)) else _idle_ship_tasks(board, plan)
         members = [name for name in members if name not in stale]
         unclaimed = [board.tasks[name] for name in chosen or members if not board.tasks[name].claim]
-        reopened = [task.id for task in unclaimed if (scope.retries if task.parked else task.rest_until)]
+        # Reopening a task would drop the question that it waits on.
+        resting = [task.id for task in unclaimed if task.rest_until and not task.question]
+        reopened = [task.id for task in unclaimed if (scope.retries if task.parked else task.id in resting)]
         return [
             *begun,
             *remove_tasks(scheduler.control, stale),

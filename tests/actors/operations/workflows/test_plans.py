@@ -7,6 +7,9 @@ import pytest
 from fleetlog.actors.gateway.tools.catalogue import TOOLS
 from fleetlog.actors.operations.workflows.cycle import PlanRunOptions, open_plan
 from fleetlog.events.errors import Refused
+from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.tasks import TaskAsked, TaskDeferred
+from fleetlog.events.text import Text
 from tests.support.live import kill, records, said, wait_for
 from tests.support.terminal import eventually
 
@@ -216,3 +219,18 @@ def test_an_agents_plan_is_validated_and_is_not_asked_for_twice(team, shop):
     team.cue({})
     assert "no change" in shop("plan", "--generate", "--agent", "bo").stderr
     assert [(item["state"], item["tasks"]) for item in shop.json("drift")["items"]] == [("open", [pay["id"]])]
+
+
+def test_a_question_ends_a_run_and_stays_open_until_it_is_answered(team, shop):
+    team.cue({"Choose the tiles": 'case "$PROMPT" in *"Round ones."*) echo round > tiles.txt;; esac'})
+    [task] = shop.plan("- Choose the tiles in `tiles.txt`\n")
+    with team.caller() as caller:
+        rested = TaskDeferred(task=task, until=caller.now())
+        asked = TaskAsked(task=task, agent="ada", question=Text.of("Square or round?"))
+        caller.log.append(AppendRequest([rested, asked], "ada"))
+    told = shop("run", exit=1).stderr
+    assert ("It asks: Square or round?" in told, "run this command again" in told) == (True, True)
+    assert "asks: Square or round?" in shop("plan").stdout
+    assert "waits for `fleetlog run`" in shop("task", "answer", task, "Round ones.").stdout
+    shop("run")
+    assert (shop / "tiles.txt").read_text() == "round\n"
