@@ -1,12 +1,14 @@
 """Steering, half answers and usage limits, as the HTTP API shows them."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from threading import Event
 
 import pytest
 
+from fleetlog.actors.library import open_fleet
 from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.sessions import read_session
 from fleetlog.events.log.protocol import AppendRequest
@@ -52,6 +54,29 @@ def test_a_message_steers_only_if_asked_and_its_reply_is_shown_once(fleet, model
     assert (joined["state"], joined["pieces"]) == ("joined", [])
     [prompted] = [step for step in api.get(f"/api/runs/r{first}").json()["steps"] if step["type"] == "run.prompted"]
     assert prompted["data"].keys() == {"run", "bytes"}
+
+
+def test_the_commands_the_api_and_the_library_steer_when_asked_and_all_get_the_turns_answer(fleet, models, api):
+    models.on("Paint the shed.", Step("Mixing the paint.", tool="ls", held=(held := Event())))
+    models.on("From the library.", Step("All four are in."))
+    first = send(fleet, "ada", "Paint the shed.")
+    eventually(lambda: "Paint the shed." in json.dumps(models.requests[-1:]))
+    with ThreadPoolExecutor() as pool, open_fleet(fleet.root) as library:
+        try:
+            sent = fleet("send", "ada", "From send.", "--steer")
+            chat = pool.submit(fleet, "chat", "ada", "From chat.", "--steer")
+            chatted = latest_message(fleet, int(sent.stdout))
+            body = {"channel": "ada", "message": "From the API.", "steer": True}
+            answer = pool.submit(api.post, "/api/messages", json=body)
+            steers = [int(sent.stdout), chatted, latest_message(fleet, chatted)]
+            steers.append(library.send("ada", "From the library.", steer=True))
+            time.sleep(0.5)  # for the run to have the last before its step ends
+        finally:
+            held.set()
+    assert "sees this at its next step" in sent.stderr
+    assert [closing(fleet, seq).along_with for seq in steers] == [first] * 4
+    assert (chat.result().stdout.strip(), answer.result().json()["response"]) == ("All four are in.",) * 2
+    assert all(f"From {each}." in json.dumps(models.requests[-1]) for each in ("send", "chat", "the API"))
 
 
 def test_the_half_answer_stays_after_a_stop(fleet, models, api):

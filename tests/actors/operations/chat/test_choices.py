@@ -5,6 +5,8 @@ import pytest
 from fleetlog.actors.gateway.tools.forge import forge_set_project
 from fleetlog.actors.gateway.tools.team import run_receipt, telegram_history_recent, why
 from fleetlog.actors.operations.chat.messages import choose_mode, choose_model, send_message
+from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
+from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.fleet.agents import remove_agent
 from fleetlog.actors.operations.fleet.projects import set_project
 from fleetlog.actors.operations.fleet.settings import unset_setting
@@ -44,6 +46,17 @@ def test_turns_and_tasks_follow_the_topics_project_and_the_owners_choice(fleet):
     assert where(fleet, DEV) == "ada"
     fleet.type(DEV, "/cd default")
     assert where(fleet, DEV) == "shop"
+
+
+def test_cd_and_remind_work_on_the_operators_own_screens(fleet):
+    shop = register(fleet, "shop")
+    with fleet.operator() as caller:
+        run = SessionCommandContext(caller, SessionId("ada", "main")).run_command
+        assert "the project shop" in run("/cd Shop").text
+        assert "T-1 is due" in run("/remind me to count the stock now").text
+    fleet.chat(None, "true")
+    assert records(fleet, "run.started")[-1].event.workdir == str(shop)
+    assert (fleet.remembered(), fleet.posts()) == ([("ada@main", "⏰ Reminder: count the stock")], [])
 
 
 def test_only_an_owner_chooses_and_only_what_the_terminal_registered(fleet):
