@@ -53,7 +53,8 @@ def kill_the_fleet(day):
     eventually(lambda: not fleet.instance.is_running())
 
     telegram.before = lambda method, params: None
-    day.on("Index the orders", Step("Indexing.", f"echo whole >> index.txt; {COMMIT}"), Step("LINEAR_SHIP"))
+    again = Step("Indexing.", f"echo whole >> index.txt; {COMMIT}")
+    day.on("Index the orders", Step("Its session has this step already."), again, Step("LINEAR_SHIP"))
     fleet("up", "--detach")
     assert list(filter(is_alive, before)) == []
     day.reach_done("OPS-2")

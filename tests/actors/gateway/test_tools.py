@@ -51,6 +51,7 @@ def test_a_tool_that_is_marked_read_only_appends_nothing(fleetlog, tools):
     failed = {name for name, result in results.items() if result.is_error}
     assert failed == {
         "blame",
+        "push_status",
         "run_receipt",
         "approval_status",
         "forge_check_drift",

@@ -78,8 +78,8 @@ def test_bare_fleetlog_is_a_conversation_about_the_current_folder(fleet, models,
     assert records(fleet, "run.started")[-1].event.workdir == str(project)
 
 
-def test_bare_fleetlog_does_not_give_the_agent_all_of_home(fleet):
-    assert "works in its own" in fleet(stdin="Hello at home.\n", cwd=fleet.home).stderr
+def test_bare_fleetlog_does_not_give_the_agent_all_of_home(fleet, models):
+    assert "works in its own" in fleet(stdin=models.on("Hello at home.", Step("Hello.")), cwd=fleet.home).stderr
     assert records(fleet, "run.started")[-1].event.workdir == str(fleet.root / "work/ada")
 
 

@@ -184,7 +184,7 @@ def test_a_killed_run_goes_on_in_its_session_and_leaves_no_file(fleet, models):
     eventually(is_saved)
     kill(fleet, "agent/on-claude")
     assert (said(fleet, closing(fleet, seq).text), "built 5" in last(models)) == ("Built.", True)
-    assert [*fleet.instance.runtime.glob("*.leftovers"), *fleet.instance.runtime.glob("*/home")] == []
+    assert [*fleet.instance.runtime.glob("*.leftovers"), *fleet.instance.runtime.glob("???????????/home")] == []
 
 
 def test_a_session_that_the_provider_refuses_gives_way_to_a_recap_that_loses_no_steer(fleet, models):

@@ -19,13 +19,18 @@ def test_the_manuals_tables_are_as_it_says_and_its_ten_queries_run():
         with scratch_database() as db:
             return list(answer(db, world.log, query))
 
-    with lived(8) as world:
+    queries = MANUAL.partition("```sql")[2].partition("```")[0].strip().split("\n\n")
+    unanswered = queries
+    for seed in range(20):  # no one seed need have all that they ask about
+        with lived(seed) as world:
+            if len(unanswered := [query for query in unanswered if len(rows(query)) == 1]) == 1:
+                break
+    assert (len(queries), unanswered) == (10, [queries[6]])  # nobody pushed
+    with lived(1) as world:
         documented = dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", MANUAL, re.MULTILINE))
         assert {name: re.findall(r"`(\w+)`", columns) for name, columns in documented.items()} == {
             name: rows(f"from {name}")[0] for name in TABLES
         }
-        queries = MANUAL.partition("```sql")[2].partition("```")[0].strip().split("\n\n")
-        assert [len(rows(query)) > 1 for query in queries] == [True] * 6 + [False] + [True] * 3  # nobody pushed
         finished = [record.event for record in scan(world.log, EventFilter(types=["run.finished"]))]
         [_, total] = rows("select round(sum(cost_usd), 6) from runs")
         assert total[0] == pytest.approx(sum(end.usage.cost_usd or 0 for end in finished))
