@@ -1,13 +1,15 @@
-"""Budget events: quota readings, parked backends, gate verdicts, and what runs reserve and spend."""
+"""Budget events: quota readings, parked backends, gate verdicts, and what runs spend."""
 
 from datetime import datetime, timedelta
 from typing import Literal
 
 from fleetlog.events.event import Event
-from fleetlog.events.runs import Outcome, Usage
+from fleetlog.events.origins import WorkOrigin
+from fleetlog.events.runs import DEFAULT_ACCOUNT, Outcome, Usage
 from fleetlog.events.text import Text
 
 BUDGET = "budget"
+EVERY_ACCOUNT = "*"
 
 Window = Literal["five_hour", "seven_day"]
 WINDOW_LENGTHS: dict[Window, timedelta] = {"five_hour": timedelta(hours=5), "seven_day": timedelta(days=7)}
@@ -28,6 +30,8 @@ class QuotaReadingRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.r
     window: Window
     utilization: float  # percent of the window's quota
     resets_at: datetime | None
+    account: str = EVERY_ACCOUNT
+    model: str | None = None  # part of a model's name, if the window is that model's own
 
 
 class BackendParked(BudgetEvent, frozen=True, kw_only=True, tag="budget.parked"):
@@ -36,12 +40,15 @@ class BackendParked(BudgetEvent, frozen=True, kw_only=True, tag="budget.parked")
     backend: str
     until: datetime
     outcome: Outcome
+    account: str = DEFAULT_ACCOUNT
+    model: str | None = None  # part of a model's name, if the limit is that model's own
 
 
 class BackendUnparked(BudgetEvent, frozen=True, kw_only=True, tag="budget.unparked"):
     """The early end of a backend's parking, because a run succeeded on it."""
 
     backend: str
+    account: str = DEFAULT_ACCOUNT
 
 
 class UsagePollFailed(BudgetEvent, frozen=True, kw_only=True, tag="budget.unreadable"):
@@ -49,6 +56,16 @@ class UsagePollFailed(BudgetEvent, frozen=True, kw_only=True, tag="budget.unread
 
     backend: str
     error: Text
+    account: str = DEFAULT_ACCOUNT
+
+
+class BillingDetected(BudgetEvent, frozen=True, kw_only=True, tag="budget.billing"):
+    """A run's finding that an account's use of a model is billed, or is so no longer."""
+
+    backend: str
+    account: str
+    model: str | None
+    billed: bool
 
 
 class BudgetVerdictRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.verdict"):
@@ -67,22 +84,48 @@ class BudgetVerdictRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.
     pace_target: float | None = None
     ceiling: float | None = None
     resets_at: datetime | None = None
+    account: str = DEFAULT_ACCOUNT
+    model: str | None = None
 
 
 class RunBudgetReserved(BudgetEvent, frozen=True, kw_only=True, tag="budget.reserved"):
-    """The most that a run may spend, which is held against the caps until the run is settled."""
+    """The most that a run was allowed to spend. Only logs of format 1 have it, and no rule reads it."""
 
     run: str
     agent: str
     usd: float | None
     tokens: int | None
-    family: str | None = None  # for a subagent's run, the id of the root run whose allowance it shares
+    family: str | None = None
+
+
+class RunCostCharged(BudgetEvent, frozen=True, kw_only=True, tag="budget.charged"):
+    """What an open run has spent so far. It counts against the caps of other runs before it asks the model again."""
+
+    run: str
+    agent: str
+    usage: Usage
+    origin: WorkOrigin | None = None
+    family: str | None = None  # for a subagent's run, the id of the root run whose cap it shares
 
 
 class RunCostSettled(BudgetEvent, frozen=True, kw_only=True, tag="budget.settled"):
-    """What a finished run really spent, which replaces its reservation."""
+    """What a finished run spent in all, which replaces its charges."""
 
     run: str
     agent: str
     usage: Usage
     task: str | None = None
+    origin: WorkOrigin | None = None
+
+
+class RunCounted(BudgetEvent, frozen=True, kw_only=True, tag="budget.counted"):
+    """The start of a run that agents brought about, which counts against its origin's limit of runs."""
+
+    run: str
+    origin: str
+
+
+class OriginExhausted(BudgetEvent, frozen=True, kw_only=True, tag="budget.exhausted"):
+    """The first refusal of work from one origin, which commits with the one alert about it."""
+
+    origin: str

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetlog.events.event import AgentEvent
+from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.runs import Outcome
 from fleetlog.events.settings import Mode
 from fleetlog.events.telegram import ChatAddress, MessageOrigin
@@ -38,6 +39,7 @@ class MessageReceived(AgentEvent, frozen=True, kw_only=True, tag="message.receiv
     quote: Text | None = None  # the message that it replies to
     attachments: tuple[Attachment, ...] = ()
     hops: int = 0  # how many times agents have handed this work on
+    work_origin: WorkOrigin | None = None  # None for a person's message, which is an origin itself
     workflow: str | None = None  # the workflow that answers it, in place of a run
     subagent: str | None = None  # the subagent whose result it is
     steer: bool = False  # it joins a run that is open in its conversation, if that runner can take it

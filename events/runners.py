@@ -17,9 +17,8 @@ class RunnerTraits(Struct, frozen=True, kw_only=True):
     model_prefixes: dict[str, str] = field(default_factory=dict)
     has_sessions: bool = False  # it resumes where its last run ended, and takes a message while it works
     uses_mcp: bool = True
-    reports_tokens: bool = True
-    reports_cost: bool = True
     reports_quota: bool = False  # of a subscription
+    key_variables: tuple[str, ...] = ()  # that give an agent an account of its own, in order of precedence
     home_folder: str | None = None  # of its own files in a home, which no sandbox is ever shown whole
     home_variable: str | None = None  # which moves that folder
 
@@ -36,6 +35,7 @@ RUNNER_TRAITS = {
         has_sessions=True,
         model_prefixes={"anthropic": ""},
         reports_quota=True,
+        key_variables=("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"),
         home_folder=".claude",
         home_variable="CLAUDE_CONFIG_DIR",
     ),
@@ -44,8 +44,8 @@ RUNNER_TRAITS = {
         modes=("plan", "bypass"),
         has_sessions=True,
         model_prefixes={"openai": ""},
-        reports_cost=False,
         reports_quota=True,
+        key_variables=("CODEX_API_KEY",),
         home_folder=".codex",
         home_variable="CODEX_HOME",
     ),
@@ -54,10 +54,11 @@ RUNNER_TRAITS = {
         modes=("plan",),
         has_sessions=True,
         model_prefixes={"anthropic": "anthropic/", "openai": "openai/", "google": "google/"},
+        key_variables=("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"),
         home_folder=".config/opencode",
     ),
     "api": RunnerTraits(calls_model=True, has_sessions=True, modes=("plan", "contained", "bypass")),
-    "command": RunnerTraits(runs_command=True, uses_mcp=False, reports_tokens=False, reports_cost=False),
+    "command": RunnerTraits(runs_command=True, uses_mcp=False),
 }
 AGENT_CLIS = tuple(name for name, traits in RUNNER_TRAITS.items() if traits.package)
 QUOTA_REPORTERS = tuple(name for name, traits in RUNNER_TRAITS.items() if traits.reports_quota)

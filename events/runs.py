@@ -6,10 +6,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from fleetlog.events.event import AgentEvent, Event, run_stream
+from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.settings import Mode, Sandbox
 from fleetlog.events.text import Text
 
 UNDOS = "undos"
+DEFAULT_ACCOUNT = "default"  # the operator's own login to a CLI, or the fleet's key to a provider
+FORK_PREFIX = "fork-"  # of the id under which a fork is charged
 
 Outcome = Literal[
     "ok",
@@ -19,11 +22,16 @@ Outcome = Literal[
     "timeout",  # silent or running for too long
     "crash",  # a non-zero exit, or output with no answer in it
     "missing",  # the program or the work directory is not there
-    "capped",  # a limit on money, tokens or turns
+    "capped",  # a limit on money, tokens, turns or repeats
+    "suspended",  # background work met the hard cap or a day's cap, and goes on when that lifts
     "stopped",  # by a person
     "interrupted",  # the actor or the fleet ended first
 ]
-
+RequestStage = Literal[
+    "begun",  # the answer is on its way
+    "answered",
+    "goes_on",  # it is answered, and another request is sure to follow
+]
 
 # A negative amount would loosen a cap, and a huge one would overflow the views.
 Tokens = Annotated[int, Meta(ge=0, le=10**12)]
@@ -37,6 +45,8 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cached_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
     cost_usd: Dollars | None = None
+    billed_usd: Dollars | None = None  # of that cost. A subscription covers the rest, which is notional
+    estimated_usd: Dollars | None = None  # of that cost, for want of a price or of a count of tokens
 
     @property
     def tokens(self) -> int | None:
@@ -80,6 +90,9 @@ class RunStarted(AgentEvent, frozen=True, kw_only=True, tag="run.started"):
     mode: Mode | None = None  # None where the runner's own rules hold
     guide: Text | None = None  # the project's instructions, which are in the prompt too
     continues: str | None = None  # the last run of the session that it is to resume
+    account: str = DEFAULT_ACCOUNT
+    project: str | None = None  # the operator's folder that it works for, even where a worktree stands for that
+    work_origin: WorkOrigin | None = None
 
 
 class SessionProgress(Struct, frozen=True, omit_defaults=True):
@@ -214,6 +227,7 @@ class UsageReported(RunStepEvent, frozen=True, kw_only=True, tag="run.usage"):
     """The run's usage so far, so that a run that is cut off still has a known cost."""
 
     usage: Usage
+    stage: RequestStage = "answered"  # of the latest request
 
 
 class RunDiffRecorded(RunStepEvent, frozen=True, kw_only=True, tag="run.changed"):
@@ -254,6 +268,7 @@ class RerunFinished(Event, frozen=True, kw_only=True, tag="fork.finished"):
     usage: Usage
     reply: Text  # or the error
     diff: Text | None = None
+    fork: str | None = None  # the id under which it was charged
 
     @property
     def stream(self) -> str:

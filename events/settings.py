@@ -93,6 +93,9 @@ class FleetCapSettings(AgentCapSettings, frozen=True, kw_only=True):
 
     fleet_day_usd: Dollars | None = None
     fleet_day_tokens: Positive | None = None
+    # These two bind only what is billed. Each has a default for as long as no other cap takes its place.
+    billed_run_usd: Dollars | None = None
+    billed_day_usd: Dollars | None = None
 
 
 class LinearIdentitySettings(SettingsSection, frozen=True, kw_only=True):
@@ -183,6 +186,8 @@ class FleetSettings(SettingsSection, frozen=True, kw_only=True):
     drain: Duration = Duration(seconds=20)
     warm_agents: Annotated[int, Meta(ge=0)] = 4
     hops: Annotated[int, Meta(ge=0, le=100)] = 4
+    runs_per_origin: Annotated[int, Meta(ge=0, le=10**6)] = 20
+    repeated_calls: Annotated[int, Meta(ge=2, le=10**6)] = 8
     checkup: Duration = Duration(hours=24)
 
 
@@ -222,6 +227,10 @@ class BudgetSettings(SettingsSection, frozen=True, kw_only=True):
     issue_factors: PriorityPaceFactors = PriorityPaceFactors()
     poll: Duration | None = None
     usage_url: Url = "https://api.anthropic.com/api/oauth/usage"
+
+    @property
+    def is_enforced(self) -> bool:
+        return self.enabled and self.mode == "enforce"
 
 
 class TaskSchedulerSettings(SettingsSection, frozen=True, kw_only=True):

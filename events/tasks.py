@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from fleetlog.events.event import AgentEvent, Event
 from fleetlog.events.messages import PostTarget
+from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.runs import Outcome
 from fleetlog.events.text import Text
 
@@ -63,6 +64,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_usd: float | None = None
     max_tokens: int | None = None
     hops: int = 0  # how many runs lie between it and a person
+    work_origin: WorkOrigin | None = None  # None for a task that a person answers for, which is an origin itself
     role: WorkflowRole | None = None
     in_place: bool = False  # it works in the operator's checkout, and gets no worktree
     branch: str | None = None  # that it starts from and is meant for; None for whichever is checked out by then

@@ -54,14 +54,14 @@ class BranchFarmOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class ParentRun(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The run that delegated to a subagent.
 
-    A root run's subagents, and theirs, are one family, which shares the root run's allowance.
+    A root run's subagents, and theirs, are one family, which shares the root run's cap.
     """
 
     run: str
     task: str | None = None
     family: str  # the id of the root run
     depth: int = 1
-    usd: float | None = None  # what the run was allowed
+    usd: float | None = None  # what the run was allowed. Only logs of format 1 have these two
     tokens: int | None = None
     spent: Usage = Usage()  # what the run had spent when it delegated
 

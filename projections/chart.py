@@ -1,4 +1,4 @@
-"""The budget chart: one panel for each backend's week, with a strip below it of what the gate held back."""
+"""The budget chart: one panel for each account's week, with a strip below it of what the gate held back."""
 
 from datetime import datetime, timedelta, tzinfo
 from io import BytesIO
@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.rules.budget import gate
+from fleetlog.events.rules.budget.accounts import ModelAccount
 from fleetlog.events.rules.budget.forecast import forecast
 from fleetlog.events.rules.budget.quota import QuotaReading
 from fleetlog.events.settings import BudgetSettings
@@ -30,18 +31,22 @@ def draw(
     series: QuotaHistory, settings: BudgetSettings, now: datetime, zone: tzinfo, kind: Literal["png", "svg"]
 ) -> bytes:
     """Draw the budget chart, and return the image's bytes."""
-    backends = sorted({point.backend for point in series.readings} | {span.backend for span in series.blocked})
+    backends = sorted({*map(_account_of, series.readings), *map(_account_of, series.blocked)})
     with rc_context(STYLE):
         figure = Figure(figsize=(10, 0.4 + 4.2 * max(len(backends), 1)), layout="constrained")
         grid = figure.subplots(2 * max(len(backends), 1), height_ratios=[6, 1] * max(len(backends), 1))
         for backend, axes, strip in zip(backends or ["claude"], grid[::2], grid[1::2], strict=True):
-            points = [point for point in series.readings if point.backend == backend]
+            points = [point for point in series.readings if _account_of(point) == backend]
             _ChartPanel(backend, points, settings, now, zone).draw(axes, strip, series.blocked)
         lines = {label: line for axes in grid for line, label in zip(*axes.get_legend_handles_labels(), strict=True)}
         figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=5, frameon=False)
         picture = BytesIO()
         figure.savefig(picture, format=kind, dpi=130)
     return picture.getvalue()
+
+
+def _account_of(found: QuotaPoint | BudgetBlockedPeriod) -> str:
+    return ModelAccount(found.backend, found.account).key
 
 
 class _ChartPanel(Struct):
@@ -64,11 +69,11 @@ class _ChartPanel(Struct):
             self._ceilings(axes, reset)
         axes.axhline(self.settings.hard_cap_pct, color=_RED, linewidth=0.8, label="hard cap")
         summary = self._forecast(axes, weekly, end) if reset == end else "no reading of this week"
-        axes.set_title(f"{self.backend}: {summary}", loc="left", fontweight="bold", fontsize=11)
+        axes.set_title(f"{self.backend}: {summary}", loc="left", fontweight="bold", fontsize=11, parse_math=False)
         axes.set_ylim(0, max([100, *(point.utilization for point in self.points)]) * 1.04)
         axes.yaxis.set_major_formatter(PercentFormatter())
         axes.tick_params(labelbottom=False)
-        self._blocked_spans(strip, [span for span in blocked if span.backend == self.backend])
+        self._blocked_spans(strip, [span for span in blocked if _account_of(span) == self.backend])
         for each in (axes, strip):
             each.axvline(self.now, color="black", linewidth=0.8)
             each.set_xlim(end - _WEEK, end + timedelta(hours=2))

@@ -27,7 +27,7 @@ _DETECTORS: dict[Pattern, str] = {
     """,
     "closure-anomaly": """
         select id as run, outcome as subject, 1 as count from run_ends
-        where outcome not in ('ok', 'stopped') and not drained
+        where outcome not in ('ok', 'stopped', 'suspended') and not drained
     """,
     "tool-failure-density": """
         select run, tool as subject, count(*) filter (is_error) as count from tool_calls

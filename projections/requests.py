@@ -13,7 +13,7 @@ from fleetlog.projections.conversations import ConversationsQuery, TurnsQuery
 from fleetlog.projections.issues import IssueHistoriesQuery
 from fleetlog.projections.knowledge import KnowledgeQuery
 from fleetlog.projections.messages import MessageCountsQuery, RecentMessagesQuery
-from fleetlog.projections.runs import AgentActivityQuery, RunsQuery
+from fleetlog.projections.runs import RunsQuery
 from fleetlog.projections.search import SearchQuery
 from fleetlog.projections.spending import SpendingQuery
 
@@ -29,7 +29,6 @@ AnyQuery = (
     | ConversationsQuery
     | TurnsQuery
     | RunsQuery
-    | AgentActivityQuery
     | QuotaHistoryQuery
     | SpendingQuery
     | IssueHistoriesQuery

@@ -15,7 +15,7 @@ from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.projections.budget import QUOTA
 from fleetlog.projections.messages import Message, role_of
-from fleetlog.projections.runs import RUNS
+from fleetlog.projections.runs import RUN_EVENT_TYPES, RUNS
 from fleetlog.projections.scratch import fill
 from fleetlog.projections.view import ViewDatabase, ViewDefinition
 
@@ -163,7 +163,7 @@ TABLES = {
         _view_of_rows(_MESSAGES, _message),
         EventFilter(types=["message.received", "message.replied", "message.posted", "message.imported"]),
     ),
-    "runs": SqlTable(RUNS, EventFilter(types=["run.started", "run.finished"])),
+    "runs": SqlTable(RUNS, EventFilter(types=RUN_EVENT_TYPES)),
     "tool_calls": SqlTable(
         _view_of_rows(_TOOL_CALLS, _tool_step), EventFilter(types=["run.tool_called", "run.tool_returned"])
     ),

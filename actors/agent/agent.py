@@ -13,10 +13,11 @@ from fleetlog.actors.agent.approval_gate import ApprovalGate
 from fleetlog.actors.agent.run import RunConclusion, RunExecutor, leftovers_list
 from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.actors.agent.run_snapshots import record_changes
-from fleetlog.actors.agent.runners.protocol import Runner
+from fleetlog.actors.agent.runners.protocol import CancelToken, Runner
 from fleetlog.actors.agent.sessions.mailbox import RunMailbox
 from fleetlog.actors.agent.sessions.reading import session_progress_of
 from fleetlog.actors.agent.sidecars.pool import SidecarPool
+from fleetlog.actors.agent.spending.guard import SpendGuard
 from fleetlog.actors.agent.workdir import prepare_workdir
 from fleetlog.actors.host.leftover_files import remove_leftovers
 from fleetlog.actors.host.processes import end_marked, find_marked
@@ -30,15 +31,18 @@ from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta, TextDeltaPosition
-from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.rules.budget.caps import BudgetCapRefusal, RunAllowance
+from fleetlog.events.log.protocol import AppendRequest, record_at
+from fleetlog.events.messages import MessageFailed
+from fleetlog.events.rules.budget.caps import RunSpender
+from fleetlog.events.rules.budget.origins import origin_of_turn, spender_for_turn
 from fleetlog.events.rules.changes.review import still_due
 from fleetlog.events.rules.chat import replies, turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
-from fleetlog.events.rules.scheduling.admission import cap_alert
-from fleetlog.events.runs import Outcome, RunFinished
+from fleetlog.events.rules.scheduling.admission import cap_on_turn, startable_turns
+from fleetlog.events.rules.scheduling.budget_alerts import cap_alert
+from fleetlog.events.runs import Outcome, RunFinished, RunStarted
 from fleetlog.events.settings import AgentSettings, RunnerName
 from fleetlog.events.text import Text
 
@@ -83,7 +87,7 @@ class Agent:
         fleet = self._scheduler.settings.fleet
         timeout = min([LONGEST_WAIT, *(self._watch(work) for work in inbox.work if work.run)])
         consumer.decide(lambda: turns.close_unwanted(inbox, self._settings))
-        waiting: list[Turn | Job] = [*turns.next_turns(inbox, consumer.now(), consumer.control.held)]
+        waiting: list[Turn | Job] = [*startable_turns(self._scheduler, inbox, consumer.now())]
         waiting += [job for job in inbox.jobs.values() if not job.run]
         for work in waiting:
             consumer.handle(work.seq, partial(self._start, work), partial(self._give_up, work, "crash"))
@@ -101,8 +105,6 @@ class Agent:
         if not (run := self._runs.get(str(work.run))):
             self._recover(work)
             return LONGEST_WAIT
-        if family := scheduler.board.workflows.families.get(str(work.run)):
-            run.delegated = family.delegated
         run.mailbox.offer(self._planner.steers_for(work))
         if work.stopped or not self._settings:
             run.cancel("stopped", turns.STOPPED if work.stopped else "The agent was removed.")
@@ -159,41 +161,57 @@ class Agent:
         """Gather a run's inputs, decide on them, and append its start. Raises VersionConflict."""
         consumer = self._consumer
         now = consumer.now()
-        allowance = self._admit(work, now)
-        if not isinstance(allowance, RunAllowance):
-            consumer.folds.commit(consumer.request(allowance, work.seq))
+        if (refusal := self._refusal(work, now)) is not None:
+            consumer.folds.commit(consumer.request(refusal, work.seq))
             return
         workdir = prepare_workdir(self._instance, self._planner, work)
-        plan = self._planner.plan(work, workdir, allowance, now)
+        plan = self._planner.plan(work, workdir, now)
         inputs = self._head_node.begin_run(self._name, consumer.request(self._planner.start_events(plan), work.seq))
         consumer.folds.apply_appended(inputs.records)
         seq = inputs.records[0].seq
         mailbox = RunMailbox(consumer, plan.started, seq, self._scheduler.board, self._inbox)
-        run = self._runs[plan.started.run] = RunExecutor(seq, plan, inputs, self._instance, mailbox)
+        append = partial(consumer.append, cause=seq)
+        guard = SpendGuard(
+            plan.spender,
+            plan.account,
+            self._scheduler,
+            consumer.folds,
+            consumer.lock,
+            append,
+            consumer.now,
+            CancelToken(),
+        )
+        run = self._runs[plan.started.run] = RunExecutor(seq, plan, inputs, self._instance, mailbox, guard)
         consumer.spawn(partial(self._perform, work, run))
 
-    def _admit(self, work: Turn | Job, now: datetime) -> RunAllowance | list[Event]:
-        """Return what the run may spend or, if it may not start, the events that say so. No events means later."""
+    def _refusal(self, work: Turn | Job, now: datetime) -> list[Event] | None:
+        """Return None if a run may start, and otherwise the events that say why not. No events means later."""
         scheduler, inbox = self._scheduler, self._inbox
         agent_settings = self._settings
         if isinstance(work, Turn):
-            if not agent_settings or not turns.may_start(inbox, scheduler.control, work, now):
-                return []
-        elif work.seq not in inbox.jobs or work.run:
+            return (
+                self._cap_refusal(work, now)
+                if agent_settings and work in startable_turns(scheduler, inbox, now)
+                else []
+            )
+        if work.seq not in inbox.jobs or work.run:
             return []
-        elif any(job.run and job.assigned.task == work.assigned.task for job in inbox.jobs.values()):
+        if any(job.run and job.assigned.task == work.assigned.task for job in inbox.jobs.values()):
             return []  # the task's last run is still ending, and has its session and its scratch folder
-        elif turned_down := jobs.turn_down(scheduler, work, now):
+        if turned_down := jobs.turn_down(scheduler, work, now):
             return turned_down
-        elif agent_settings and not work.assigned.in_workflow and jobs.count_running(inbox) >= agent_settings.jobs:
+        if agent_settings and not work.assigned.in_workflow and jobs.count_running(inbox) >= agent_settings.jobs:
             return []  # a run that has released its task is still ending
-        allowance = scheduler.allowance(self._name, self._planner.task_of(work), now)
-        if not isinstance(allowance, BudgetCapRefusal):
-            return allowance
-        if allowance.for_now:
-            return []
-        reason = f"No run may start: {allowance.reason}. Raise that cap, or wait for midnight."
-        return [*self._give_up(work, "capped", reason), *cap_alert(scheduler, allowance, self._name, now)]
+        return None
+
+    def _cap_refusal(self, turn: Turn, now: datetime) -> list[Event] | None:
+        if not (cap := cap_on_turn(self._scheduler, turn, now)):
+            return None
+        reason = f"No run may start: {cap.reason}. Raise that cap with {cap.fix}"
+        failed = self._give_up(turn, "capped", f"{reason}, or wait for midnight." if cap.until else f"{reason}.")
+        if cap.scope == "origin":  # its one alert stands for all that it is refused
+            failed = [event for event in failed if isinstance(event, MessageFailed)]
+        return [*failed, *cap_alert(self._scheduler, cap, spender_for_turn(turn), now)]
 
     def _perform(self, work: Turn | Job, run: RunExecutor) -> None:
         """Perform a run in its own thread, and record its end."""
@@ -210,18 +228,24 @@ class Agent:
         """Record a run's end with all that follows from it, unless it is closed already."""
         scheduler = self._scheduler
         finished = ended.finished
+        start = record_at(self._consumer.log, work.started or 0)
+        if not (start and isinstance(started := start.event, RunStarted)):
+            return
 
         def rule() -> list[Event]:
             if not any(each.run == finished.run for each in self._inbox.work):
                 return []
             now = self._consumer.now()
-            task = work.assigned.task if isinstance(work, Job) else None
             # Settled first, so that a repeating task's next round does not begin with this round's cost.
-            spent = spending.settle(scheduler, finished, task, ended.backend, finished.retry_at, now)
+            spent = spending.settle(scheduler, started, finished, ended.of_account, now)
+            if ended.cap:
+                spent += cap_alert(scheduler, ended.cap, RunSpender(agent=self._name, origin=started.work_origin), now)
             orphans = workflow_endings.handle_orphans(scheduler, finished)
             if isinstance(work, Turn):
                 content = ended.reply_content
-                posted = replies.deliver(work.message, content, scheduler.settings) if content else []
+                posted = (
+                    replies.deliver(work.message, origin_of_turn(work), content, scheduler.settings) if content else []
+                )
                 return [*spent, *turns.finish(self._inbox, finished, scheduler.settings, now), *posted, *orphans]
             settled = jobs.settle(
                 scheduler,

@@ -25,7 +25,7 @@ from fleetlog.events.runs import Outcome, ReplyNoticeAdded
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import WorkDeliveryAttempted
 
-_SOON_TRIED_AGAIN: tuple[Outcome, ...] = ("interrupted", "quota", "login", "overload")
+_SOON_TRIED_AGAIN: tuple[Outcome, ...] = ("interrupted", "suspended", "quota", "login", "overload")
 
 
 @dataclass

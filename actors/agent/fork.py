@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
@@ -16,6 +16,7 @@ from fleetlog.actors.agent.run_plan import WORDING, RunPlanner
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.sessions.touched_files import touched_files
+from fleetlog.actors.agent.spending.guard import SpendGuard
 from fleetlog.actors.host.git import AS_FLEETLOG, enclosing_repository, git
 from fleetlog.actors.host.snapshots.store import SnapshotStore
 from fleetlog.actors.instance import secret_providers
@@ -32,7 +33,8 @@ from fleetlog.events.live import TextDelta
 from fleetlog.events.log.codec import texts_of, with_texts
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest, read_string, read_strings
-from fleetlog.events.rules.budget.caps import BudgetCapRefusal, allowance
+from fleetlog.events.rules.budget.accounts import account_of
+from fleetlog.events.rules.budget.caps import RunSpender
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
 from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode
@@ -40,6 +42,7 @@ from fleetlog.events.rules.runs.loop import as_loop_steps, through_last_result
 from fleetlog.events.rules.runs.prompt import guide_and_mode_rules, system_prompt
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import (
+    FORK_PREFIX,
     RerunFinished,
     RunBriefed,
     RunResumed,
@@ -47,7 +50,6 @@ from fleetlog.events.runs import (
     SlashCommandExpanded,
     ToolCalled,
     Usage,
-    UsageReported,
     WorktreeCheckedOut,
 )
 from fleetlog.events.sessions import ModelPrompted
@@ -102,22 +104,19 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
     model = backend.model
     if runner.traits.runs_command and not (options.command or agent_settings.command):
         raise Refused(f"{started.agent} has no command. Give one with --command.")
-    allowed = allowance(
-        fold_scheduler_state(StateTracker(log)).spend, caller.settings, started.agent, None, caller.now()
-    )
-    if isinstance(allowed, BudgetCapRefusal):
-        raise Refused(f"A fork counts against the caps, and {allowed.reason}. Raise that cap, or wait.")
+    name = f"{FORK_PREFIX}{uuid4().hex[:8]}"
+    guard = _guard(caller, RunSpender(agent=started.agent, run=name), backend, receipt.start.seq)
+    cancel = guard.cancel
     calls = list[Event](earlier)
-    cancel = CancelToken()
-    name = f"fork-{uuid4().hex[:8]}"
 
     def report(step: RunStepEvent | QuotaReadingRecorded | TextDelta) -> None:
+        if isinstance(step, TextDelta):
+            return
         if isinstance(step, QuotaReadingRecorded):
-            log.append(AppendRequest([step], caller.by))
+            log.append(AppendRequest([guard.booked(step)], caller.by))
         elif isinstance(step, ToolCalled):
             calls.append(step)
-        elif isinstance(step, UsageReported) and (overspent := allowed.exceeded_by(step.usage)):
-            cancel("capped", overspent)
+        guard.see(step)
 
     briefings = [step.event.parts for step in receipt.steps if isinstance(step.event, RunBriefed)]
     briefing = (*_recap_for(caller, receipt), *(briefings[-1] if briefings else ()))
@@ -145,7 +144,6 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
             model=model,
             command=options.command or agent_settings.command,
             max_turns=getattr(receipt.trigger.event, "max_turns", None) or agent_settings.max_turns,
-            max_usd=allowed.usd,
             mode=enforced_mode(runner.name, "plan" if started.mode == "plan" else "contained"),
             endpoint=caller.recorder.endpoint(started.agent, model or "") if runner.traits.calls_model else None,
             window=context_window(caller.settings, agent_settings, backend),
@@ -160,22 +158,45 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
         )
         snapshots = SnapshotStore(scratch / "snapshots")
         snapshots.begin(name, top := (scratch / "work").resolve(), top)
-        with environment.prepare(request, report, cancel) as ready:
+        with environment.prepare(request, report, cancel) as prepared:
             log.masker.learn(secret_providers.revealed)
+            ready = guard.admit(prepared, runner)
             if ready.earlier:
                 from fleetlog.actors.agent.loop.toolbox import redo_file_changes
 
                 redo_file_changes(ready, cancel)
             began = time.monotonic()
-            result = runner.run(ready, report, cancel)
+            usage = None
+            try:
+                result = guard.explain(runner.run(ready, report, cancel))
+                usage = result.usage
+            finally:  # also after Ctrl-C
+                guard.append([RunCostSettled(run=name, agent=started.agent, usage=usage or guard.spender.usage)])
             seconds = time.monotonic() - began
-        log.append(AppendRequest([RunCostSettled(run=name, agent=started.agent, usage=result.usage)], caller.by))
         diff = edits.diff() if (edits := snapshots.compare(name)) else ""
     return RerunComparison(
         started.run,
         commit_of(receipt),
         _original_summary(caller, receipt),
-        _record_fork(caller, receipt, runner.name, model, result, calls, diff, seconds),
+        _record_fork(caller, receipt, name, runner.name, model, result, calls, diff, seconds),
+    )
+
+
+def _guard(caller: Caller, spender: RunSpender, backend: BackendSettings, cause: int) -> SpendGuard:
+    """Return a fork's guard, whose charges have the original's start as their cause. Raises Refused at a cap."""
+    folds = StateTracker(caller.log)
+    scheduler = fold_scheduler_state(folds)
+    if cap := scheduler.reached_cap(spender, caller.now()):
+        raise Refused(f"A fork counts against the caps, and {cap.reason}. Raise that cap with {cap.fix}, or wait.")
+    return SpendGuard(
+        spender,
+        account_of(caller.settings, spender.agent, backend),
+        scheduler,
+        folds,
+        nullcontext(),
+        lambda events: caller.log.append(AppendRequest(events, caller.by, cause)),
+        caller.now,
+        CancelToken(),
     )
 
 
@@ -249,6 +270,7 @@ def _with_scratch_paths(steps: tuple[Event, ...], recorded: str, scratch: Path) 
 def _record_fork(
     caller: Caller,
     receipt: RunReceipt,
+    name: str,
     runner: str,
     model: str | None,
     result: RunResult,
@@ -262,6 +284,7 @@ def _record_fork(
     reply = result.reply or result.error
     finished = RerunFinished(
         run=receipt.started.run,
+        fork=name,
         runner=runner,
         model=model,
         outcome=result.outcome,

@@ -14,17 +14,17 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.causes import appended_with
 from fleetlog.actors.operations.runs.receipts import RunReceipt
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.events.budget import BudgetVerdictRecorded, QuotaReadingRecorded, RunBudgetReserved
+from fleetlog.events.budget import BudgetVerdictRecorded, QuotaReadingRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string, read_strings, record_at
 from fleetlog.events.messages import MessageSeen
-from fleetlog.events.rules.budget.caps import BudgetCapRefusal
 from fleetlog.events.rules.changes.review import branch_for
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
-from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
+from fleetlog.events.rules.scheduling import jobs, workflow_endings
+from fleetlog.events.rules.scheduling.admission import cap_on_turn, startable_turns
 from fleetlog.events.rules.scheduling.heartbeat import tick
 from fleetlog.events.runs import Prompt, RunFinished, RunStepEvent, WorktreeCheckedOut
 from fleetlog.events.tasks import ClaimRenewed, JobAssigned, TaskAsked, TaskHeard
@@ -36,7 +36,7 @@ _BEFORE_ITS_APPEND = timedelta(seconds=30)
 _DECIDED = ("task.", "linear.", "message.replied", "message.failed", "message.deferred")
 _DURING_A_RUN = (RunStepEvent, QuotaReadingRecorded, ClaimRenewed, MessageSeen, TaskHeard, TaskAsked)
 # The fields by which two events are compared.
-_FIELDS = ("task", "agent", "claim", "link", "allowed", "tier", "kind", "target", "outcome", "stalled", "usd", "tokens")
+_FIELDS = ("task", "agent", "claim", "link", "allowed", "tier", "kind", "target", "outcome", "stalled")
 
 
 class RecheckedDecision(Struct, frozen=True):
@@ -82,30 +82,18 @@ def _recheck_start(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[Recheck
         yield RecheckedDecision("start", "it starts", "its work is not open")
         return
     task = scheduler.board.tasks.get(started.task or "")
-    allowed = scheduler.allowance(started.agent, task, now)
+    capped = cap_on_turn(scheduler, work, now) if isinstance(work, Turn) else None
     if isinstance(work, Turn):
-        may_start = turns.may_start(inbox, scheduler.control, work, now)
+        may_start = work in startable_turns(scheduler, inbox, now)
     else:
         may_start = not jobs.turn_down(scheduler, work, now)
-    if isinstance(allowed, BudgetCapRefusal) or not may_start:
-        yield RecheckedDecision(
-            "start", "it starts", allowed.reason if isinstance(allowed, BudgetCapRefusal) else "it waits"
-        )
+    if capped or not may_start:
+        yield RecheckedDecision("start", "it starts", capped.reason if capped else "it waits")
         return
     planner = RunPlanner(scheduler, folds.add(PromptFilesState()), inbox)
     backend = planner.backend(work)
-    reserved = [
-        r.event
-        for r in appended_with(fleet.log, receipt.start)
-        if isinstance(r.event, RunBudgetReserved) and r.cause == work.seq
-    ]
-    reserving = [
-        event for event in spending.reserve(scheduler, started, allowed) if isinstance(event, RunBudgetReserved)
-    ]
     yield _compared(
-        "start",
-        [f"on {started.runner} {started.model or ''}", *_summaries(reserved[:1])],
-        [f"on {backend.runner} {backend.model or ''}", *_summaries(reserving)],
+        "start", [f"on {started.runner} {started.model or ''}"], [f"on {backend.runner} {backend.model or ''}"]
     )
     branch = next((step.event.branch for step in receipt.steps if isinstance(step.event, WorktreeCheckedOut)), None)
     if task and not branch and (own := branch_for(scheduler.board, task)).rpartition("/")[2] in started.workdir:

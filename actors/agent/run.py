@@ -23,6 +23,8 @@ from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.sessions.mailbox import RunMailbox
 from fleetlog.actors.agent.sessions.resuming import SessionResumer
 from fleetlog.actors.agent.slash_commands import expand_slash_command
+from fleetlog.actors.agent.spending.guard import SpendGuard
+from fleetlog.actors.agent.spending.meter import NOTHING_SPENT
 from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
@@ -36,9 +38,10 @@ from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta, TextDeltaPosition
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.log.protocol import read_string
+from fleetlog.events.rules.budget.availability import AccountOutcome
+from fleetlog.events.rules.budget.ledger import SpendingCap
 from fleetlog.events.rules.chat.replies import ReplyContent
 from fleetlog.events.rules.chat.sessions import progress_after
-from fleetlog.events.rules.fleet.models import backend_name
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling.jobs import Setback, must_go_on, says_done
 from fleetlog.events.rules.tasks.board import Board
@@ -50,9 +53,7 @@ from fleetlog.events.runs import (
     RunStepEvent,
     SessionProgress,
     SlashCommandExpanded,
-    ToolCalled,
     Usage,
-    UsageReported,
 )
 from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import Text
@@ -69,7 +70,8 @@ class RunConclusion(Struct, frozen=True):
     """A run's last event, with the facts that the rules need to close its message or task."""
 
     finished: RunFinished
-    backend: str | None = None  # None where the outcome says nothing about a backend
+    of_account: AccountOutcome | None = None  # None where the outcome says nothing about one
+    cap: SpendingCap | None = None  # that it was ended at
     signals: tuple[ResolvedControlWord, ...] = ()
     progressed: bool = False  # whether it made a commit in its worktree
     reply_content: ReplyContent | None = None
@@ -86,15 +88,17 @@ class RunExecutor(Struct):
     inputs: RunInputs
     instance: Instance
     mailbox: RunMailbox
-    cancel: CancelToken = field(default_factory=CancelToken)
+    guard: SpendGuard
     held: ExitStack = field(default_factory=ExitStack)  # the lock on its folder, until its end is recorded
     answered: Usage | None = None  # once its runner has returned
     session: SessionProgress | None = None
     last_words: list[str] = field(default_factory=list)  # the model's latest text, in the pieces that it came in
     is_mid_text: bool = False
-    # The agent keeps these two up to date.
-    delegated: Usage = Usage()  # what its subagents have spent
-    is_wanted: bool = True  # whether its task is still on the board
+    is_wanted: bool = True  # whether its task is still on the board, which the agent keeps up to date
+
+    @property
+    def cancel(self) -> CancelToken:
+        return self.guard.cancel
 
     def perform(
         self,
@@ -121,7 +125,9 @@ class RunExecutor(Struct):
         setback: Setback | None = None
         try:
             self._prepare(consumer, environment, workspace)
-            with environment.prepare(self._request(consumer), report, self.cancel) as request:
+            with environment.prepare(self._request(consumer), report, self.cancel) as prepared:
+                spec = RUNNERS[started.runner]
+                request = prepared if self.plan.handed_in else self.guard.admit(prepared, spec)
                 checks = workspace.checks(request)
                 result = self._answer(runner, request, consumer, workspace, checks, zone)
                 if (
@@ -135,6 +141,8 @@ class RunExecutor(Struct):
         except Refused as refusal:
             outcome, error = self.cancel.reason or ("missing", str(refusal))
             result = RunResult(outcome=outcome, error=error, usage=self._usage(consumer))
+            if self.guard.halt and result.usage == Usage():  # before its first request
+                result = replace(result, usage=NOTHING_SPENT)
             if not self.cancel.reason and isinstance(refusal, WorktreeImpossible | WorktreeNotReady):
                 setback = "lasting" if isinstance(refusal, WorktreeImpossible) else "passing"
         except Exception as fault:  # noqa: BLE001 - the run must be closed whatever went wrong
@@ -153,14 +161,12 @@ class RunExecutor(Struct):
         return self.answered or usage_so_far(consumer.log, self.plan.started.run)
 
     def _reporter(self, consumer: EventConsumer, relay: Callable[[TextDelta, TextDeltaPosition], None]) -> Report:
-        """Return the function that records each step, relays streamed text, and cancels a run that has overspent."""
-        overspent = None
-        will_ask_again = False
+        """Return the function that records each step, relays streamed text, and keeps the guard informed."""
         block = -1
         position = TextDeltaPosition(0, 0)
 
         def report(step: RunStepEvent | QuotaReadingRecorded | TextDelta) -> None:
-            nonlocal overspent, will_ask_again, block, position
+            nonlocal block, position
             if isinstance(step, TextDelta):
                 if step.block == block:
                     position = TextDeltaPosition(position.series, position.number + 1)
@@ -172,17 +178,11 @@ class RunExecutor(Struct):
                 block, self.is_mid_text = step.block, True
                 relay(step, position)
                 return
-            consumer.append([step], self.seq)
+            consumer.append([self.guard.booked(step)], self.seq)
             self.session = progress_after(self.session, [step])
             if isinstance(step, ModelTextWritten):
                 self.last_words, self.is_mid_text = [step.text.content], False
-            if isinstance(step, UsageReported):
-                overspent = self.plan.allowance.exceeded_by(step.usage + self.delegated)
-            elif isinstance(step, ModelTextWritten | ToolCalled):
-                will_ask_again = isinstance(step, ToolCalled)
-            # An answer that is paid for is not thrown away: only a run that would ask the model again is ended.
-            if overspent and will_ask_again:
-                self.cancel("capped", overspent)
+            self.guard.see(step)
 
         return report
 
@@ -196,7 +196,7 @@ class RunExecutor(Struct):
 
     def _partial(self, result: RunResult) -> Text | None:
         """Return as much of an answer as a run gave that has no reply."""
-        latest = self._latest_text() if result.outcome == "stopped" else ""
+        latest = self._latest_text() if result.outcome == "stopped" or self.guard.halt else ""
         text = "\n\n".join(filter(None, (result.answered, "" if result.answered.endswith(latest) else latest)))
         return Text.of(text) if text else None
 
@@ -214,8 +214,7 @@ class RunExecutor(Struct):
         plan = self.plan
         started = plan.started
         is_ok = result.outcome == "ok"
-        cap_reached = result.outcome == "capped" and plan.allowance.exceeded_by(result.usage + self.delegated)
-        error = cap_reached or result.error
+        halt = self.guard.halt
         finished = RunFinished(
             agent=started.agent,
             run=started.run,
@@ -223,7 +222,7 @@ class RunExecutor(Struct):
             usage=result.usage,
             model=result.model,
             reply=Text.of(result.reply) if is_ok else None,
-            error=Text.of(error) if error else None,
+            error=Text.of(result.error) if result.error else None,
             drained=result.outcome == "interrupted",
             retry_at=result.retry_at,
             partial=self._partial(result),
@@ -232,7 +231,10 @@ class RunExecutor(Struct):
         is_posted = is_ok and plan.message and plan.message.origin
         return RunConclusion(
             finished,
-            backend=None if plan.handed_in else backend_name(started.runner, started.model),
+            of_account=None
+            if plan.handed_in
+            else AccountOutcome(plan.account, result.outcome, result.retry_at, result.limited_model),
+            cap=halt.cap if halt and not is_ok else None,
             signals=signals_in(result.reply, started.task, plan.issue, now, zone),
             progressed=bool(plan.issue and tip and plan.workspace and plan.workspace.tip() != tip),
             reply_content=parse_reply(result.reply, Path(started.workdir)) if is_posted else None,
@@ -268,6 +270,7 @@ class RunExecutor(Struct):
             request = self._with_command(request, consumer, report)
             result = resumer.run(request, briefing, lambda briefed: runner(briefed, report, self.cancel))
         self.answered = result.usage
+        result = self.guard.explain(result)
         unsaid = [question for question in self.mailbox.questions if question not in result.reply]
         return replace(result, reply="\n\n".join((result.reply, *unsaid)).lstrip()) if unsaid else result
 
@@ -357,7 +360,6 @@ class RunExecutor(Struct):
             command=plan.settings.command,
             max_turns=(message.max_turns if message else None) or plan.settings.max_turns,
             servers=() if started.mode == "plan" and not spec.filters_mcp_tools else servers,
-            max_usd=plan.allowance.usd,
             mode=started.mode,
             endpoint=self.inputs.endpoint,
             window=plan.window,

@@ -8,17 +8,21 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fleetlog.actors.agent.change_step import ChangeTaskContext
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.workflow_step import WorkflowTaskContext
 from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.projects import ProjectOptions
+from fleetlog.events.budget import RunCounted
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
-from fleetlog.events.rules.budget.caps import RunAllowance
+from fleetlog.events.rules.budget.accounts import ModelAccount, account_of
+from fleetlog.events.rules.budget.caps import RunSpender
+from fleetlog.events.rules.budget.origins import spender_for_task, spender_for_turn
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import HistoryMessage, Inbox, Job, Turn
 from fleetlog.events.rules.chat.routing import teammates
@@ -37,7 +41,6 @@ from fleetlog.events.rules.runs.prompt import (
 )
 from fleetlog.events.rules.runs.recap import PASTE_FILE, ConversationRecap, own_day, recap, recent_history
 from fleetlog.events.rules.runs.wording import PromptTemplates, size_of
-from fleetlog.events.rules.scheduling import spending
 from fleetlog.events.rules.scheduling.jobs import settings_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import remarks
@@ -54,6 +57,7 @@ class Workdir(Struct, frozen=True, kw_only=True):
     """The folder in which a run will work, with what was read from it before the run was planned."""
 
     path: Path
+    checkout: Path | None = None  # the operator's repository that it is in, or stands for
     commit: str | None = None
     instructions: Text | None = None  # the project's own, such as its AGENTS.md
     workspace: Worktree | None = None  # of a change, an issue or a workflow's task
@@ -82,7 +86,9 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     started: RunStarted
     runner: RunnerName
     settings: AgentSettings
-    allowance: RunAllowance
+    spender: RunSpender
+    account: ModelAccount
+    is_agents_doing: bool  # it counts against its origin's limit of runs
     window: int
     thread: str  # the conversation or the task that its session belongs to
     session: RunnerSession | None = None  # that it is to resume
@@ -117,7 +123,7 @@ class RunPlanner(Struct, frozen=True):
     files: PromptFilesState
     inbox: Inbox
 
-    def plan(self, work: Turn | Job, workdir: Workdir, allowed: RunAllowance, now: datetime) -> RunPlan:
+    def plan(self, work: Turn | Job, workdir: Workdir, now: datetime) -> RunPlan:
         """Plan the run of a message or a job. Raises Refused if its runner cannot keep to its mode."""
         task = self.task_of(work)
         agent_settings = self.settings_for(work)
@@ -131,6 +137,8 @@ class RunPlanner(Struct, frozen=True):
         fallback = (
             self.prompt(work, now, workdir.branch, workdir.instructions, None)[1] if session else ConversationRecap()
         )
+        spender = self.spender(work)
+        account = account_of(self.scheduler.settings, self.inbox.agent, backend)
         started = RunStarted(
             agent=self.inbox.agent,
             run=run_id(work.seq, work.attempts + 1 if isinstance(work, Turn) else 1),
@@ -146,6 +154,9 @@ class RunPlanner(Struct, frozen=True):
             mode=mode,
             guide=workdir.instructions,
             continues=session.runs[-1] if session else None,
+            account=account.name,
+            project=str(workdir.checkout or workdir.path),
+            work_origin=spender.origin,
         )
         cut_off = self._run_to_resume(work)
         request_text: Text | None = None
@@ -157,7 +168,11 @@ class RunPlanner(Struct, frozen=True):
             started=started,
             runner=backend.runner,
             settings=agent_settings,
-            allowance=allowed,
+            spender=replace(spender, run=started.run),
+            account=account,
+            is_agents_doing=bool(
+                work.message.work_origin if isinstance(work, Turn) else task and task.spec.work_origin
+            ),
             window=context_window(self.scheduler.settings, agent_settings, backend),
             thread=self._thread(work),
             session=session,
@@ -179,12 +194,20 @@ class RunPlanner(Struct, frozen=True):
         )
 
     def start_events(self, plan: RunPlan) -> list[Event]:
-        """Return the events of a run's start: itself, its reservation, what it resumes, and what it has heard."""
+        """Return the events of a run's start: itself, its count, what it resumes, and what it has heard."""
         started = plan.started
         resumed = [RunResumed(run=started.run, earlier=plan.resumes)] if plan.resumes else []
         task = self.scheduler.board.tasks.get(started.task or "")
         heard = remarks.hear_all(task, started.run) if task and not plan.handed_in else []
-        return [started, *spending.reserve(self.scheduler, started, plan.allowance), *resumed, *heard]
+        origin = started.work_origin
+        counted = [RunCounted(run=started.run, origin=origin.id)] if origin and plan.is_agents_doing else []
+        return [started, *counted, *resumed, *heard]
+
+    def spender(self, work: Turn | Job) -> RunSpender:
+        if isinstance(work, Turn):
+            return spender_for_turn(work)
+        board = self.scheduler.board
+        return spender_for_task(board, board.tasks[work.assigned.task], self.inbox.agent)
 
     def steers_for(self, work: Turn | Job) -> list[PendingSteer]:
         """Return what has been said since an open run began, and that it has not taken in."""

@@ -49,6 +49,7 @@ def prepare_workdir(instance: Instance, planner: RunPlanner, work: Turn | Job) -
     instructions = None if agent == SCRIPTS else read_project_instructions(guided, runner.project_instructions)
     return replace(
         workdir,
+        checkout=workdir.project.repository if workdir.project else repository_around(instance, workdir.path),
         commit=current_commit(workdir.path) if workdir.path.is_dir() else None,
         instructions=Text.of(instructions) if instructions else None,
     )

@@ -190,7 +190,7 @@ class WorkflowTaskContext:
     ) -> list[LeftoverWorkKept]:
         """Remove the worktree unless its task may go on in it, and return the event that says what was kept of it."""
         is_delivered = delivered is not None and not (delivered.problem or delivered.conflicts)
-        is_given_up = self.role.kind == "try" and result.outcome not in ("interrupted", "quota", "login")
+        is_given_up = self.role.kind == "try" and result.outcome not in ("interrupted", "suspended", "quota", "login")
         if self.keeps_work and is_wanted and not (is_delivered or is_given_up):
             return []
         # A farm's branch stays if it has a commit. A crash before the run's end is recorded then scores it again.

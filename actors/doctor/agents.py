@@ -16,8 +16,8 @@ from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
+from fleetlog.events.rules.budget.accounts import account_of
 from fleetlog.events.rules.budget.availability import BackendAvailabilityState
-from fleetlog.events.rules.fleet.models import backend_name
 from fleetlog.events.settings import BackendSettings
 
 # Where each provider lists its models. Any other is OpenAI-compatible.
@@ -35,7 +35,7 @@ def check_backend(fleet: OpenInstance, agent: str, backend: BackendSettings) -> 
     if agent_settings.workdir and not (folder := fleet.instance.workdir(agent, agent_settings.workdir)).is_dir():
         raise Refused(f"Its work directory {folder} is not there. Create it, or change agents.{agent}.workdir.")
     parking = fold(fleet.log, BackendAvailabilityState()).parking(
-        backend_name(backend.runner, backend.model), fleet.now()
+        account_of(fleet.settings, agent, backend), fleet.now()
     )
     if parking and parking.outcome == "login":
         raise Refused(f"Its last run was refused for its login. Log {backend.runner} in again, or renew its key.")

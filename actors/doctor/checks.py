@@ -25,7 +25,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.log.verify import verify
 from fleetlog.events.rules.fleet.models import chain_for
-from fleetlog.projections.runs import AgentActivityQuery
+from fleetlog.projections.runs import RunsQuery
 
 _LOW_DISK_BYTES = 2**30
 _LONG_LAG = 10_000
@@ -103,7 +103,7 @@ def _chain(fleet: OpenInstance) -> str:
 
 
 def _views(caller: Caller) -> str:
-    _, lag = query_stale(caller, AgentActivityQuery(caller.now(), caller.log.head_seq()))
+    _, lag = query_stale(caller, RunsQuery(limit=1))
     if lag > _LONG_LAG:
         raise Refused(f"They are {lag:,} events behind. If that lasts, run `fleetlog rebuild`.")
     return f"They are {lag:,} events behind." if lag else "They are up to date."

@@ -6,8 +6,8 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from fleetlog.actors.operations.budget import reports
-from fleetlog.actors.operations.budget.readings import BudgetStatus, budget_status
 from fleetlog.actors.operations.budget.reports import SpendReportRow
+from fleetlog.actors.operations.budget.status import BudgetStatus, budget_status
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import ApprovalRow, answer_approval, waiting_approvals
 from fleetlog.actors.operations.chat.session_ids import parse_session_id
@@ -18,6 +18,7 @@ from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks import board
 from fleetlog.actors.operations.tasks.board import TaskRow, Which
+from fleetlog.actors.operations.tasks.remarks import RemarkRow, remarks_to
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import NotFound
 from fleetlog.projections.runs import RunRow, RunsQuery
@@ -48,6 +49,7 @@ class TaskWithRuns(TaskRow, frozen=True, kw_only=True):
 
     reply: str | None
     kept: list[str]
+    remarks: list[RemarkRow]
     runs: list[RunRow]
 
 
@@ -59,6 +61,7 @@ def task(caller: Caller, id: str) -> TaskWithRuns:
         **asdict(row),
         reply=outcome.reply,
         kept=outcome.kept,
+        remarks=remarks_to(caller, row.id),
         runs=query_views(caller, RunsQuery(limit=None, task=row.id)),
     )
 
@@ -73,9 +76,9 @@ def run(caller: Caller, id: str) -> dict[str, Any]:
     return receipt_as_dict(caller.log, receipt(caller, id))
 
 
-def budget(caller: Caller, backend: str = "claude") -> BudgetStatus:
+def budget(caller: Caller, backend: str = "claude", account: str | None = None) -> BudgetStatus:
     """A backend's windows, and the gate's verdicts."""
-    return budget_status(caller, backend)
+    return budget_status(caller, backend, account)
 
 
 def report(

@@ -13,13 +13,14 @@ from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import Refused, StaleActorError
+from fleetlog.events.rules.budget.accounts import ModelAccount
 from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling import usage_polls, workflow_endings
 from fleetlog.events.rules.scheduling.heartbeat import next_change, next_tick, tick
 from fleetlog.events.tasks import TaskClaimed, TaskFailed, TaskParked
 
-# Fetches the quota readings from a URL, or returns None if there is no login to ask with. Raises Refused.
-ReadUsage = Callable[[str], list[QuotaReadingRecorded] | None]
+# Fetches an account's quota readings, or returns None if there is no login to ask with. Raises Refused.
+ReadUsage = Callable[[ModelAccount], list[QuotaReadingRecorded] | None]
 
 
 class TaskSchedulerActor:
@@ -32,6 +33,7 @@ class TaskSchedulerActor:
         self._facts = consumer.folds.add(FactsState())
         self._chores = GitChores(instance, consumer, self._scheduler.board)
         self._polled_at: datetime | None = None
+        self._polling: set[ModelAccount] = set()
         self._has_read = False
 
     def act(self) -> timedelta | None:
@@ -62,18 +64,22 @@ class TaskSchedulerActor:
             return None
         if not self._polled_at or now >= self._polled_at + settings.poll:
             self._polled_at = now
-            self._consumer.spawn(lambda: self._poll(settings.usage_url))
+            due = [each for each in usage_polls.polled_accounts(self._scheduler.settings) if each not in self._polling]
+            self._polling.update(due)
+            for account in due:
+                self._consumer.spawn(partial(self._poll, account))
         return self._polled_at + settings.poll
 
-    def _poll(self, url: str) -> None:
+    def _poll(self, account: ModelAccount) -> None:
         consumer = self._consumer
         scheduler = self._scheduler
         with suppress(StaleActorError):
             try:
-                if readings := self._read_usage(url):
-                    consumer.decide(lambda: usage_polls.record_poll(scheduler, readings))
+                if readings := self._read_usage(account):
+                    consumer.decide(lambda: usage_polls.record_poll(scheduler, account, readings, consumer.now()))
             except Refused as refusal:
                 problem = str(refusal)
-                consumer.decide(lambda: usage_polls.record_failed_poll(scheduler, problem, consumer.now()))
+                consumer.decide(lambda: usage_polls.record_failed_poll(scheduler, account, problem, consumer.now()))
             finally:
-                self._has_read = True
+                self._polling.discard(account)
+                self._has_read = self._has_read or not self._polling

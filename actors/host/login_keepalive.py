@@ -2,7 +2,7 @@
 
 A refresh token works once, so a CLI that is ended between the server's answer and its own save has lost the login.
 The arguments are the lines to send, a lock that is there while the CLI renews, the seconds to keep it alive
-after its answer, and the command.
+after its answer, and the command. The answer is printed.
 """
 
 import json
@@ -31,7 +31,9 @@ def _run_renewal(lines: str, lock: str, linger_s: float, argv: list[str]) -> Non
         assert cli.stdin and cli.stdout  # noqa: PT018
         cli.stdin.write(lines.encode())
         cli.stdin.flush()
-        if any(map(_is_answer, cli.stdout)):
+        if answer := next(filter(_is_answer, cli.stdout), None):
+            with suppress(OSError):  # whoever asked may be gone
+                os.write(1, answer)
             while lock and Path(lock).exists():
                 time.sleep(0.05)
             time.sleep(linger_s)

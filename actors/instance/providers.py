@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.fleet.models import PROVIDERS, provider_of
-from fleetlog.events.settings import ProviderSettings, Settings
+from fleetlog.events.settings import Settings
 
 Lookup = Callable[[str], str | None]  # a variable's value
 
@@ -20,7 +20,6 @@ class ModelEndpoint(Struct, frozen=True, kw_only=True):
     url: str
     key: str | None = None  # it is in no tool's environment
     key_var: str | None = None
-    settings: ProviderSettings = ProviderSettings()
 
 
 def endpoint(settings: Settings, model: str, lookup: Lookup) -> ModelEndpoint:
@@ -35,9 +34,7 @@ def endpoint(settings: Settings, model: str, lookup: Lookup) -> ModelEndpoint:
     if key and not (key.isascii() and key.isprintable()):
         raise Refused(f"{key_var} holds characters that no key has. Copy it into .env again.")
     url = provider_settings.url or default_url(provider, lookup)
-    return ModelEndpoint(
-        provider=provider, model=name, url=url.rstrip("/"), key=key, key_var=key_var, settings=provider_settings
-    )
+    return ModelEndpoint(provider=provider, model=name, url=url.rstrip("/"), key=key, key_var=key_var)
 
 
 def default_url(provider: str, lookup: Lookup) -> str:

@@ -16,8 +16,9 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.masking import SecretMasker
-from fleetlog.events.log.protocol import record_at
+from fleetlog.events.log.protocol import EventFilter, record_at
 from fleetlog.events.messages import MessageReceived
+from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.rules.access.owners import WHERE_OWNERS_ARE_LISTED, is_owner
 from fleetlog.events.rules.chat.inbox import Inbox
 
@@ -47,10 +48,14 @@ class Caller(OpenInstance):
         return replace(self, principal=replace(self.principal, cwd=cwd))
 
     @property
+    def _trigger_record(self) -> Record | None:
+        found = re.fullmatch(r"r(\d{1,15})(-\d+)?", self.principal.run or "")
+        return record_at(self.log, int(found[1])) if found else None
+
+    @property
     def trigger(self) -> Event | None:
         """The message or job that the calling run serves."""
-        found = re.fullmatch(r"r(\d{1,15})(-\d+)?", self.principal.run or "")
-        return record.event if found and (record := record_at(self.log, int(found[1]))) else None
+        return record.event if (record := self._trigger_record) else None
 
     @property
     def trigger_message(self) -> MessageReceived | None:
@@ -62,6 +67,21 @@ class Caller(OpenInstance):
         """The seq at which the calling run started."""
         work = fold(self.log, Inbox(self.principal.agent)).work if self.principal.agent and self.principal.run else []
         return next((each.started for each in work if each.run == self.principal.run), None)
+
+    @property
+    def work_origin(self) -> WorkOrigin | None:
+        """What the calling run goes back to, and so all that it sets in motion. None for a person."""
+        if not (trigger := self._trigger_record):
+            return None
+        starts = EventFilter(
+            trigger.seq, None, [trigger.stream], ["run.started"], having=("run", self.principal.run or "")
+        )
+        return next((getattr(each.event, "work_origin", None) for each in self.log.read(starts).records), None)
+
+    @property
+    def answers_a_person(self) -> bool:
+        """Whether the calling run answers a person's own message, so that what it does may have been asked for."""
+        return bool((message := self.trigger_message) and not message.hops)
 
     @property
     def began(self) -> int:

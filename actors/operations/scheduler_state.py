@@ -2,7 +2,7 @@
 
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.budget.availability import BackendAvailabilityState
-from fleetlog.events.rules.budget.caps import SpendLedger
+from fleetlog.events.rules.budget.ledger import SpendLedger
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.rules.fleet.control import FleetControlState

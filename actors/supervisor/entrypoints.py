@@ -16,9 +16,11 @@ from fleetlog.actors.runtime.cluster import ActorHandle
 from fleetlog.actors.runtime.consumer import Act, EventConsumer
 from fleetlog.actors.runtime.log_lines import send_lines
 from fleetlog.actors.runtime.remote_log import RemoteEventLog
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import SqliteEventLog
+from fleetlog.events.rules.budget.accounts import ModelAccount
 from fleetlog.events.rules.chat.inbox import Inbox
 
 # Makes an actor ready, and returns its loop.
@@ -84,11 +86,15 @@ def agent(name: str, head_node: str, instance: Instance, log: RemoteEventLog) ->
 
 def heartbeat(instance: Instance, log: RemoteEventLog) -> Callable[[], None]:
     from fleetlog.actors.heartbeat.heartbeat import TaskSchedulerActor
-    from fleetlog.actors.heartbeat.usage import read_usage
+
+    def read_usage(account: ModelAccount) -> list[QuotaReadingRecorded] | None:
+        from fleetlog.actors.agent.spending.polling import poll_quota  # it loads every runner, and polling is optional
+
+        return poll_quota(instance, account)
 
     send_lines(instance, actor="heartbeat")
     consumer = EventConsumer("heartbeat", log)
-    act = TaskSchedulerActor(instance, consumer, partial(read_usage, instance)).act
+    act = TaskSchedulerActor(instance, consumer, read_usage).act
     return lambda: consumer.run(act)
 
 

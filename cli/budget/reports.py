@@ -4,20 +4,21 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from msgspec.structs import astuple
 
 from fleetlog.actors.operations.budget.reports import SpendReportRow, budget_chart, budget_reports, quota_series
 from fleetlog.cli.arguments import TableFormat, picture_kind
 from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import counted, note, one_line, print_csv, print_json, print_table, say
 from fleetlog.cli.progress import progress
-from fleetlog.events.money import format_usd, sum_known
+from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.times import parse_time
-from fleetlog.projections.spending import Grouping
+from fleetlog.projections.spending import Grouping, SpendRow, total_of
 
 commands = typer.Typer()
 
 _SHOWN = 31
+# A script may read these by position, so a new one goes last.
+_COLUMNS = (*SpendRow.__struct_fields__[:7], "title", *SpendRow.__struct_fields__[7:])
 
 
 @commands.command()
@@ -47,7 +48,7 @@ def report(
     until: Annotated[str | None, typer.Option(metavar="TIME")] = None,
     output: TableFormat = "text",
 ) -> None:
-    """Show what was spent, by agent, task, issue, model and day."""
+    """Show what was spent, by agent, task, issue, model, project and day."""
     with as_caller() as caller, progress() as on_progress:
         tables = budget_reports(caller, by, since, until, on_progress)
     for label, typed in (("Since", since), ("Until", until)):
@@ -55,10 +56,10 @@ def report(
     if output == "json":
         print_json(tables)
     elif output == "csv":
-        cells = ((name, *astuple(row)) for name, rows in tables.items() for row in rows)
-        print_csv(("by", *SpendReportRow.__struct_fields__), cells)
+        cells = ((name, *(getattr(row, each) for each in _COLUMNS)) for name, rows in tables.items() for row in rows)
+        print_csv(("by", *_COLUMNS), cells)
     elif not any(tables.values()):
-        note(f"No run{' on a Linear issue' if by == 'issue' else ''} has ended in that time.")
+        note(f"No run{' on a Linear issue' if by == 'issue' else ''} counts in that time.")
     else:
         for name, rows in tables.items():
             if rows:
@@ -68,23 +69,34 @@ def report(
 
 def _print(by: str, rows: list[SpendReportRow]) -> None:
     shown = rows[-_SHOWN:] if by == "day" else rows[:_SHOWN]
-    print_table((by, "runs", "failed", "tokens in", "tokens out", "cost"), map(_cells, shown))
+    header = (by, "runs", "failed", "tokens in", "cached", "tokens out", "cost", "of a week")
+    columns = len(header) - all(row.weekly_quota_pct is None for row in shown)
+    print_table(header[:columns], (_cells(by, row)[:columns] for row in shown))
     say(f"and {len(rows) - len(shown):,} more, which --format csv has\n" if rows != shown else "")
 
 
-def _cells(row: SpendReportRow) -> list[str]:
-    counts = (row.runs, row.failed, row.input_tokens, row.output_tokens)
+def _cells(by: str, row: SpendReportRow) -> list[str]:
     partly = " or more" if row.cost_usd is not None and row.runs_without_cost else ""
-    label = one_line(f"{row.key} {row.title or ''}", 50)
+    label = f"…{row.key[-49:]}" if by == "project" and len(row.key) > 50 else f"{row.key} {row.title or ''}"
     return [
-        label,
-        *("unknown" if count is None else f"{count:,}" for count in counts),
-        format_usd(row.cost_usd) + partly,
+        one_line(label, 50),
+        *map(_count, (row.runs, row.failed, row.input_tokens)),
+        f"{(row.cached_tokens or 0) / row.input_tokens:.0%}" if row.input_tokens else "",
+        _count(row.output_tokens),
+        row.cost + partly,
+        "" if row.weekly_quota_pct is None else f"~{row.weekly_quota_pct:.1f}%",
     ]
 
 
+def _count(count: int | None) -> str:
+    return "unknown" if count is None else f"{count:,}"
+
+
 def _print_total(rows: list[SpendReportRow]) -> None:
-    cost = sum_known(row.cost_usd for row in rows)
-    unknown = sum(row.runs_without_cost for row in rows)
-    caveat = f" The cost of {counted(unknown, 'run')} is not known." if cost is not None and unknown else ""
-    say(f"Total: {counted(sum(row.runs for row in rows), 'run')}, {format_usd(cost)}.{caveat}")
+    total = total_of(rows)
+    sentences = [f"Total: {counted(total.runs, 'run')}, {total.cost}."]
+    if total.cost_usd is not None and total.runs_without_cost:
+        sentences.append(f"The cost of {counted(total.runs_without_cost, 'run')} is not known.")
+    if total.estimated_usd:
+        sentences.append(f"{format_usd(total.estimated_usd)} of it is an estimate, for want of a price or of a count.")
+    say(" ".join(sentences))

@@ -9,12 +9,15 @@ import typer
 from msgspec.structs import asdict
 
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.operations.budget.status import describe_billed_caps
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.agents import create_agent
 from fleetlog.actors.operations.fleet.creation import FIRST_AGENT, HOW_TO_GET_A_RUNNER, create_instance, usable_backend
+from fleetlog.actors.operations.fleet.settings import set_setting
 from fleetlog.cli import context
 from fleetlog.cli.output import note, say, warn
 from fleetlog.events.errors import Refused
+from fleetlog.events.runners import QUOTA_REPORTERS
 
 app = typer.Typer()
 
@@ -39,6 +42,8 @@ def init(
             note(
                 f"Commands find it from inside that folder, or: export FLEETLOG_ROOT={shlex.quote(str(instance.root))}"
             )
+        if caps := describe_billed_caps(caller.settings):
+            note(caps)
         note(f"Next: {'' if caller.settings.agents else '`fleetlog agent create NAME`, then '}`fleetlog up`.")
 
 
@@ -50,7 +55,20 @@ def _wizard(caller: Caller) -> None:
         note(f"  {program:<9} {state}")
     if not caller.settings.agents:
         _first_agent(caller)
+    _offer_poll(caller)
     connect_telegram(caller)
+
+
+def _offer_poll(caller: Caller) -> None:
+    settings = caller.settings
+    if settings.budget.poll or not any(each.runner in QUOTA_REPORTERS for each in settings.agents.values()):
+        return
+    note(
+        "On a subscription, background work yields to your own use sooner if Fleetlog reads your quota between runs."
+        " That calls no model. For Claude it asks an undocumented endpoint with your login."
+    )
+    if typer.confirm("Read it every 5 minutes?", default=False, err=True):
+        set_setting(caller, "budget.poll", "5m")
 
 
 def _first_agent(caller: Caller) -> None:

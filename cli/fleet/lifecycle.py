@@ -6,6 +6,7 @@ import typer
 
 from fleetlog.actors.instance.nodes import NODE_TOKEN, NodeAddress
 from fleetlog.actors.instance.run_tokens import gateway_url
+from fleetlog.actors.operations.budget.status import describe_billed_caps
 from fleetlog.actors.operations.fleet import lifecycle
 from fleetlog.actors.operations.fleet.settings import set_setting
 from fleetlog.cli import context
@@ -42,6 +43,8 @@ def up(
                 set_setting(caller, key, str(value))
         if address := caller.settings.cluster.listen:
             note(f"Other machines join with `fleetlog join {address}`, given {NODE_TOKEN} from {instance.env_file}.")
+        if caps := describe_billed_caps(caller.settings):
+            note(caps)
         if detach:
             pid = lifecycle.start_detached(caller)
             note(

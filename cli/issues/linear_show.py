@@ -35,7 +35,7 @@ def show(issue: str, output: Format = "text") -> None:
             for record in found.timeline
         ]
     lines += [
-        (run.started, f"Run {run.id} of {run.agent}: {run.outcome}, {format_usd(run.cost_usd)}") for run in found.runs
+        (run.started, f"Run {run.id} of {run.agent}: {run.result}, {format_usd(run.cost_usd)}") for run in found.runs
     ]
     held = f": {found.now.block_reason.reason}" if found.now and found.now.block_reason else ""
     say(f"{typer.style(found.identifier, bold=True)} {one_line(found.title)}\n{one_line(found.state + held, 200)}\n")

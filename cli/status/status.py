@@ -42,6 +42,9 @@ def status(at: At = None, output: Format = "text") -> None:
         print_table(("agent", "state", "runner", "waiting", "runs 24h", "cost 24h"), map(_agent_row, found.agents))
     else:
         say("There was no agent." if at else "There is no agent yet. Add one with `fleetlog agent create NAME`.")
+    if (spent := found.spent_24h).runs and (found.removed_24h or len(found.agents) > 1):
+        gone = "".join(f" {each.cost} of that is {each.key}'s, which was removed." for each in found.removed_24h)
+        say(f"\nLast 24 hours: {counted(spent.runs, 'run')}, {spent.cost}.{gone}")
     if found.nodes:
         say()
         print_table(("node", "address", "labels", "agents"), (_node_row(node, found.agents) for node in found.nodes))
@@ -86,7 +89,7 @@ def _agent_row(agent: AgentStatus) -> list[str]:
         one_line(f"{agent.runner} {agent.model or ''}"),
         str(agent.waiting),
         f"{agent.runs_24h}{f' ({agent.failed_24h} failed)' if agent.failed_24h else ''}",
-        format_usd(agent.cost_usd_24h) if agent.runs_24h else "-",
+        agent.cost_24h if agent.runs_24h else "-",
     ]
 
 

@@ -8,10 +8,14 @@ from unittest.mock import patch
 from structlog.testing import capture_logs
 
 from fleetlog.events.log.protocol import EventFilter, scan
+from tests.simulation.greedy_world import GreedyWorld
 from tests.simulation.invariants import INVARIANTS, OF_CHANGES
 from tests.simulation.review_world import ReviewWorld
+from tests.simulation.spend_invariants import OF_SPEND
 from tests.simulation.world import World
 
+OWN_INVARIANTS = {ReviewWorld: OF_CHANGES, GreedyWorld: OF_SPEND}
+_OPTIONS = {World: "", ReviewWorld: " --review", GreedyWorld: " --greedy"}
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
@@ -19,7 +23,7 @@ class SeedFailed(AssertionError):
     """A seed broke an invariant."""
 
     def __init__(self, seed, kind, what, error):
-        again = f"python -m tests.simulation 1 {seed}{' --review' * (kind is ReviewWorld)}"
+        again = f"python -m tests.simulation 1 {seed}{_OPTIONS[kind]}"
         super().__init__(f"Seed {seed} breaks {what}: {error!r}. `{again}` runs it again.")
         self.what = what
 
@@ -47,7 +51,7 @@ def check(seed, kind=World):
     try:
         with lived(seed, kind) as world:
             records = list(scan(world.log, EventFilter()))
-            for invariant in (*INVARIANTS, *(OF_CHANGES if kind is ReviewWorld else ())):
+            for invariant in (*(() if kind is GreedyWorld else INVARIANTS), *OWN_INVARIANTS.get(kind, ())):
                 what = invariant.__name__
                 invariant(world, records)
             world.faults.seen.update(record.event.type for record in records)

@@ -10,8 +10,9 @@ from fleetlog.actors.agent.recheck import recheck
 from fleetlog.actors.operations.replay.why import why
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.events.log.protocol import EventFilter, scan
+from tests.simulation.greedy_world import TRICKS, GreedyWorld
 from tests.simulation.review_world import ReviewWorld
-from tests.simulation.seeds import SeedFailed, check, lived
+from tests.simulation.seeds import OWN_INVARIANTS, SeedFailed, check, lived
 from tests.simulation.world import World
 
 # What is wrong, where, the code as it is, the code as planted, and the invariant that is to catch it.
@@ -94,7 +95,36 @@ BUGS = {
         "return False and bool(",
         "the_branch_has_the_accepted_changes_and_no_other",
     ),
+    "a subagent's result begins a new origin": (
+        "actors.operations.workflows.subagents:delegate",
+        "work_origin=spec.work_origin",
+        "work_origin=None",
+        "no_origin_leads_to_more_runs_than_its_limit",
+    ),
+    "open runs do not see each other's charges": (
+        "events.rules.budget.ledger:SpendLedger.spent",
+        "at >= first and each.run != but",
+        "False",
+        "no_cap_is_passed_by_more_than_a_request_a_run",
+    ),
+    "a run that a crash cut off costs nothing": (
+        "actors.agent.agent:Agent._recover",
+        "usage=usage, ",
+        "",
+        "the_total_is_the_models_bill",
+    ),
 }
+# Only to save time: a seed that is known to catch each. The others are tried after it.
+LIKELY_SEEDS = {
+    "no version check": 3,
+    "a repeated post is not marked": 16,
+    "a run that a crash left open is not closed": 5,
+    "a discarded change lands with the one built on it": 4,
+}
+
+
+def names_of(kind):
+    return [invariant.__name__ for invariant in OWN_INVARIANTS[kind]]
 
 
 def test_a_quick_set_of_seeds_passes_and_meets_every_fault():
@@ -108,6 +138,11 @@ def test_a_quick_set_of_seeds_passes_and_meets_every_fault():
 def test_seeds_whose_tasks_are_reviewed_pass_and_meet_every_verdict():
     seen = sum((check(seed, ReviewWorld) for seed in range(4)), Counter())
     assert {"change.accepted", "change.sent_back", "change.discarded", "crash append.before", "zombie"} <= set(+seen)
+
+
+def test_seeds_whose_agents_multiply_work_pass_and_meet_every_bound():
+    seen = sum((check(seed, GreedyWorld) for seed in range(3)), Counter())
+    assert {"budget.exhausted", "suspended", "capped", "refused", "zombie", *TRICKS} <= set(+seen)
 
 
 def test_a_seed_gives_the_same_run_again():
@@ -125,12 +160,12 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
 
     def broken(seed):
         try:
-            check(seed, ReviewWorld if "worktrees" in place else World)
+            check(seed, next((kind for kind in (ReviewWorld, GreedyWorld) if invariant in names_of(kind)), World))
         except SeedFailed as failure:
             return failure.what if f"Seed {seed} " in str(failure) else None
         return None
 
-    assert invariant in map(broken, range(60))
+    assert invariant in map(broken, (LIKELY_SEEDS.get(bug, 0), *range(60)))
 
 
 @pytest.mark.parametrize("seed", range(4))

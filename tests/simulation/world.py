@@ -48,12 +48,14 @@ _TURNS = 44
 class World:
     """A simulated fleet: its log, clock, actors and services, all driven by one seed."""
 
+    settings = SETTINGS
+
     def __init__(self, folder, seed):
         self.random, self.now = Random(seed), START
         self.acts = count()
         self.faults = Faults(self.random, self._something)
         instance = Instance(folder)
-        instance.settings_file.write_text(SETTINGS)
+        instance.settings_file.write_text(self.settings)
         instance.data.mkdir()
         self.log = SqliteEventLog(instance.log_file, clock=lambda: self.now)
         self.log.database.connection.pragma("synchronous", "off")  # it is processes that crash here, not the machine
@@ -100,12 +102,15 @@ class World:
             if asking := [task.id for task in board.tasks.values() if task.question and not task.claim]:
                 tell_task(self.caller, asking[0], f"w{self.log.head_seq()}", answers=True)
                 continue
-            if not self._agenda and all(task.parked for task in board.tasks.values()):
+            if not self._agenda and self._is_at_rest(board):
                 break
             times = [actor.wakes for actor in self.actors.values() if actor.wakes > self.now]
             self._pass(min([end, *times, *(entry[0] for entry in self._agenda[:1])]) - self.now)
         while self.views.advance():
             pass
+
+    def _is_at_rest(self, board):
+        return all(task.parked for task in board.tasks.values())
 
     def _pass(self, length):
         self.now += max(length, timedelta(0))

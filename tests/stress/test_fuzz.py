@@ -13,9 +13,9 @@ from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 from fleetlog.actors.agent.control_words import signals_in
-from fleetlog.actors.agent.runners.claude_output import ClaudeOutputParser
-from fleetlog.actors.agent.runners.codex_output import CodexOutputParser
-from fleetlog.actors.agent.runners.opencode_output import OpenCodeOutputParser
+from fleetlog.actors.agent.runners.claude.output import ClaudeOutputParser
+from fleetlog.actors.agent.runners.codex.output import CodexOutputParser
+from fleetlog.actors.agent.runners.opencode.output import OpenCodeOutputParser
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow

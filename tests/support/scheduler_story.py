@@ -1,11 +1,16 @@
 """The rules of work and money over one story, with no log and no process."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
 from fleetlog.events.budget import QuotaReadingRecorded
-from fleetlog.events.rules.budget.availability import BackendAvailabilityState
-from fleetlog.events.rules.budget.caps import SpendLedger
+from fleetlog.events.rules.budget.accounts import account_of
+from fleetlog.events.rules.budget.availability import AccountOutcome, BackendAvailabilityState
+from fleetlog.events.rules.budget.ledger import SpendLedger
+from fleetlog.events.rules.budget.origins import spender_for_task
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.rules.fleet.control import FleetControlState
@@ -50,11 +55,11 @@ class SchedulerStory(Story):
     def transition(self, task, agent="ada"):
         return self.scheduler.transition(self.board.tasks[task], agent, self.now)
 
-    def read(self, utilization, backend="claude", left=timedelta(hours=84)):
+    def read(self, utilization, backend="claude", left=timedelta(hours=84), **whose):
         """Half of the week has passed, so the ceilings are 47.5 (high), 46.55 (medium) and 45.6 (low)."""
         self(
             QuotaReadingRecorded(
-                backend=backend, window="seven_day", utilization=utilization, resets_at=self.now + left
+                backend=backend, window="seven_day", utilization=utilization, resets_at=self.now + left, **whose
             )
         )
 
@@ -67,14 +72,22 @@ class SchedulerStory(Story):
     def serve(self):
         return [event for event in self.tick() if isinstance(event, JobAssigned)]
 
-    def finish(self, job, word="TASK_DONE", outcome="ok", usd=None, tokens=None, until=None, retry_at=None):
-        usage = Usage(cost_usd=usd, output_tokens=tokens)
+    def finish(
+        self, job, word="TASK_DONE", outcome="ok", usd=None, tokens=None, until=None, retry_at=None, billed=None
+    ):
+        usage = Usage(cost_usd=usd, billed_usd=billed, output_tokens=tokens)
         finished = RunFinished(agent=job.agent, run=f"r{self.seq}", outcome=outcome, usage=usage)
         said = [ResolvedControlWord(word, Text.of("because"), until)] if word else []
         own = self.scheduler.settings.agents.get(job.agent)
-        backend = own.chain[job.fallback_index].runner if own else None
-        spent = spending.settle(self.scheduler, finished, job.task, backend, retry_at, self.now)
+        account = account_of(self.scheduler.settings, job.agent, own.chain[job.fallback_index]) if own else None
+        ended = AccountOutcome(account, outcome, retry_at) if account else None
+        origin = self.spender(job.task, job.agent).origin if job.task in self.board.tasks else None
+        started = SimpleNamespace(task=job.task, work_origin=origin)
+        spent = spending.settle(self.scheduler, started, finished, ended, self.now)
         return self(*spent, *jobs.settle(self.scheduler, job, finished, said, self.now))
+
+    def spender(self, task, agent="ada", **fields):
+        return replace(spender_for_task(self.board, self.board.tasks[task], agent), **fields)
 
     def block_reason(self, task):
         return block_reason_of(self.scheduler, self.board.tasks[task], TaskFileLocks(self.board, self.now), self.now)

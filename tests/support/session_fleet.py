@@ -11,7 +11,7 @@ RUNNERS = ("claude", "codex", "opencode", "api")
 
 
 @contextmanager
-def session_fleet(folder, runners=RUNNERS):
+def session_fleet(folder, runners=RUNNERS, *, is_billed=False):
     """Yield the fleet and its model server. Each agent is called `on-RUNNER`."""
     with ModelServer() as models, Terminal(folder) as fleetlog:
         fleetlog.init()
@@ -20,7 +20,7 @@ def session_fleet(folder, runners=RUNNERS):
             if runner == "api":
                 fleetlog("agent", "create", "on-api", "--runner", "api", "--model", "medium", "--sandbox", SANDBOX)
             else:
-                models.create_agent(fleetlog, f"on-{runner}", runner)
+                models.create_agent(fleetlog, f"on-{runner}", runner, is_billed=is_billed)
         fleetlog("up", "--detach")
         yield fleetlog, models
 

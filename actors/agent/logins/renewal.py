@@ -50,9 +50,35 @@ def renew(
     path_policy: PathPolicy,
     is_settled: Callable[[], bool],
 ) -> None:
-    """Have the CLI renew the login in `file`, and wait until it has tried or `is_settled`.
+    """Have the CLI renew the login in `file`, and wait until it has tried or `is_settled`."""
+    if script := _start(renewer, file, env, path_policy, is_settled, subprocess.DEVNULL):
+        (reaper := Thread(target=script.wait, daemon=True)).start()
+        while reaper.is_alive() and not is_settled():
+            reaper.join(POLL_S)
 
-    All of Fleetlog's processes share one lock, which the renewal holds to its end even if this process is killed.
+
+def ask_on_host(renewer: LoginRenewalRecipe, file: Path, env: Mapping[str, str], path_policy: PathPolicy) -> Any:
+    """Return the CLI's answer to a recipe's last request, or None. The CLI may renew its login for that."""
+    if not (script := _start(renewer, file, env, path_policy, lambda: False, subprocess.PIPE)):
+        return None
+    assert script.stdout
+    with script.stdout:
+        answer = script.stdout.readline()
+    Thread(target=script.wait, daemon=True).start()
+    return json.loads(answer) if answer else None
+
+
+def _start(
+    renewer: LoginRenewalRecipe,
+    file: Path,
+    env: Mapping[str, str],
+    path_policy: PathPolicy,
+    is_settled: Callable[[], bool],
+    stdout: int,
+) -> "subprocess.Popen[bytes] | None":
+    """Start the script that runs the CLI, unless `is_settled` first.
+
+    All of Fleetlog's processes share one lock, which the script holds to its end even if this process is killed.
     """
     env = _host_environment(renewer, env, path_policy)
     program = shutil.which(renewer.argv[0], path=env["PATH"])
@@ -64,24 +90,21 @@ def renew(
         deadline = time.monotonic() + login_keepalive.TIMEOUT_S
         while not try_lock(lock):
             if is_settled() or time.monotonic() > deadline:
-                return
+                return None
             time.sleep(POLL_S)
         if is_settled():
-            return
+            return None
         arguments = (lines, cli_lock, str(renewer.linger_s), program, *renewer.argv[1:])
-        script = subprocess.Popen(
+        return subprocess.Popen(
             [sys.executable, "-I", "-S", login_keepalive.__file__, *arguments],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdout=stdout,
             stderr=subprocess.DEVNULL,
             cwd="/",
             env=env,
             pass_fds=[lock.fileno()],
             start_new_session=True,
         )
-    (reaper := Thread(target=script.wait, daemon=True)).start()
-    while reaper.is_alive() and not is_settled():
-        reaper.join(POLL_S)
 
 
 def login_lock_file(login_file: Path) -> Path:

@@ -27,6 +27,7 @@ from fleetlog.actors.agent.runners.protocol import (
     RunResult,
     SessionUnusableError,
 )
+from fleetlog.actors.agent.spending.meter import UsageMeter
 from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.live import TextDelta
@@ -42,7 +43,6 @@ from fleetlog.events.runs import (
     RunStepEvent,
     ToolCalled,
     ToolReturned,
-    UsageReported,
 )
 from fleetlog.events.sessions import ModelPrompted, RunSteered
 from fleetlog.events.text import Text
@@ -53,20 +53,20 @@ _TICK_S = 0.05
 
 def run_loop(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
     """Perform a run with the built-in loop. This is the `api` runner."""
-    return missing_workdir(request) or asyncio.run(AgentLoop(request, report, cancel).run())
+    return missing_workdir(request) or asyncio.run(AgentLoop(request, report, cancel, request.meter(report)).run())
 
 
 class AgentLoop:
     """One conversation with a model and its tools, for a run or for a subagent."""
 
-    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
+    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken, meter: UsageMeter) -> None:
         assert request.endpoint
         self._request = request
         self._report = report
         self._cancel = cancel
         self._endpoint = request.endpoint
         self._state = AgentLoopState()
-        self._client = ModelClient(request.endpoint, request.silence, request.window)
+        self._client = ModelClient(request.endpoint, request.silence, request.window, meter)
         self._pictures: dialogue.Pictures = {}
         self._blocks = 0
         self._replies: list[str] = []  # a steer can make it go on after one
@@ -96,7 +96,7 @@ class AgentLoop:
             work.cancel()
         try:
             reply = await work
-            return RunResult(outcome="ok", reply=reply, usage=self._client.usage, model=self._client.model_name)
+            return RunResult(outcome="ok", reply=reply, usage=self._client.meter.usage, model=self._client.model_name)
         except asyncio.CancelledError:
             assert self._cancel.reason
             failure = ModelLoopError(*self._cancel.reason)
@@ -107,7 +107,7 @@ class AgentLoop:
             answered="\n\n".join(self._replies).strip(),
             error=failure.error,
             retry_at=failure.retry_at,
-            usage=self._client.usage,
+            usage=self._client.meter.usage,
             model=self._client.model_name,
         )
 
@@ -125,7 +125,7 @@ class AgentLoop:
                 return await self._converse(self._toolbox)
             except (AgentRunError, UserError) as error:
                 failure: Exception = classify_error(error, self._endpoint, self._client.window)
-                is_first_request = self._request.earlier and not (self._is_fork or self._client.usage.tokens)
+                is_first_request = self._request.earlier and not (self._is_fork or self._client.meter.usage.tokens)
                 if is_first_request and isinstance(error, ModelHTTPError) and error.status_code in (400, 413):
                     failure = SessionUnusableError(f"the provider refused it (HTTP {error.status_code})")
             except Exception as error:  # noqa: BLE001
@@ -183,9 +183,6 @@ class AgentLoop:
         def report(step: RunStepEvent | QuotaReadingRecorded | TextDelta) -> None:
             if isinstance(step, ToolCalled | ToolReturned):
                 self._report(replace(step, call=f"{call_prefix}/{step.call}"))
-            elif isinstance(step, UsageReported):
-                self._client.usage = step.usage
-                self._report(step)
 
         request = replace(
             self._request,
@@ -197,8 +194,7 @@ class AgentLoop:
             endpoint=endpoint,
             mailbox=NoMailbox(),
         )
-        inner = AgentLoop(request, report, self._cancel)
-        inner._client.usage = self._client.usage
+        inner = AgentLoop(request, report, self._cancel, self._client.meter)
         try:
             async with connected(inner._client):
                 toolbox = self._toolbox.only(lambda name: name != SUBAGENT and allows(subagent, name))
@@ -240,16 +236,15 @@ class AgentLoop:
         answered = dialogue.to_step(self._request.run, response)
         texts = [part.text for part in answered.parts if part.kind == "text"]
         if flaw := _flaw(response, is_blank=not (texts or response.tool_calls or self._state.turns)):
-            self._record_text_and_usage(texts)
+            self._record_text(texts)
             raise flaw
         self._record(answered)
-        self._record_text_and_usage(texts)
+        self._record_text(texts)
 
-    def _record_text_and_usage(self, texts: Sequence[Text]) -> None:
+    def _record_text(self, texts: Sequence[Text]) -> None:
         if joined := "\n\n".join(text.content for text in texts):
             self._blocks += 1
             self._record(ModelTextWritten(run=self._request.run, text=Text.of(joined)))
-        self._record(UsageReported(run=self._request.run, usage=self._client.usage))
 
     async def _answer(self, toolbox: Toolbox) -> ModelResponse:
         messages = dialogue.messages(self._request, self._state, self._pictures)
@@ -266,7 +261,6 @@ class AgentLoop:
                 "crash", "The model's steps no longer fit, and it wrote no whole summary. Try a larger one."
             )
         self._record(ContextCompacted(run=self._request.run, summary=Text.of(summary), tokens_before=before))
-        self._record_text_and_usage([])
         self._pictures.clear()
         self._raise_if_cancelled()
 

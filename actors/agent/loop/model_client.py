@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -17,9 +17,12 @@ from pydantic_ai.tools import ToolDefinition
 from fleetlog.actors.agent.loop.failures import ModelLoopError
 from fleetlog.actors.agent.loop.thinking import ThinkingFilter, without_thinking
 from fleetlog.actors.agent.runners.program import silence_message
+from fleetlog.actors.agent.spending.meter import UsageMeter, whole_number
+from fleetlog.actors.agent.spending.prices import RequestTokens
 from fleetlog.actors.host.http_clients import async_http_client
 from fleetlog.actors.instance.providers import ModelEndpoint
-from fleetlog.events.runs import Usage
+from fleetlog.events.rules.runs.prompt import BYTES_PER_TOKEN
+from fleetlog.events.runs import RequestStage
 
 _CONNECT_S = 10
 _RETRIES = 2
@@ -28,14 +31,14 @@ _MOST_CHARACTERS = 8 * 2**20
 
 @dataclass
 class ModelClient:
-    """A client of one model, which adds up the usage of its requests."""
+    """A client of one model, which has each of its requests counted."""
 
     endpoint: ModelEndpoint
     silence: timedelta
     window: int
+    meter: UsageMeter
     has_tools: bool = True
     model: Model | None = None
-    usage: Usage = Usage()  # noqa: RUF009 - it is frozen
 
     @property
     def model_name(self) -> str:
@@ -56,6 +59,7 @@ class ModelClient:
         written = 0
         shown = _ShownText(on_text)
         begun: StreamedResponse | None = None
+        key, is_first = object(), True
         try:
             async with (
                 asyncio.timeout(silence_s) as limit,
@@ -65,6 +69,9 @@ class ModelClient:
             ):
                 begun = stream
                 async for event in stream:
+                    if is_first and stream.get().usage.input_tokens:
+                        self._count(key, stream.get(), "begun")
+                    is_first = False
                     limit.reschedule(clock() + silence_s)
                     if isinstance(event, ai.PartStartEvent) and isinstance(event.part, ai.TextPart):
                         shown.end_part()
@@ -81,7 +88,7 @@ class ModelClient:
             raise ModelConnectionError(self.endpoint.model, str(error) or type(error).__name__) from error
         finally:
             if begun:  # what is cut short is paid for too, as far as the provider has said
-                self._count(begun.get())
+                self._count(key, begun.get(), "answered", messages)
         response = stream.get()
         if response.state != "complete" or not response.finish_reason:
             raise ModelConnectionError(self.endpoint.model, "the stream was cut")
@@ -92,26 +99,26 @@ class ModelClient:
         ]
         return response
 
-    def _count(self, response: ai.ModelResponse) -> None:
+    def _count(
+        self, key: object, response: ai.ModelResponse, stage: RequestStage, sent: Sequence[ai.ModelMessage] = ()
+    ) -> None:
         used = response.usage
-        if used.total_tokens:
-            cost = self._cost(response)
-            so_far = self.usage
-            self.usage = Usage(
-                input_tokens=(so_far.input_tokens or 0) + used.input_tokens,
-                cached_tokens=(so_far.cached_tokens or 0) + used.cache_read_tokens,
-                output_tokens=(so_far.output_tokens or 0) + used.output_tokens,
-                cost_usd=so_far.cost_usd if cost is None else round((so_far.cost_usd or 0) + cost, 9),
+        if not used.input_tokens:
+            sizes = (
+                len(str(getattr(part, "content", None) or getattr(part, "args", "")))
+                for each in sent
+                for part in each.parts
             )
-
-    def _cost(self, response: ai.ModelResponse) -> float | None:
-        prices = self.endpoint.settings
-        used = response.usage
-        if prices.input_usd is not None or prices.output_usd is not None or self.endpoint.provider == "ollama":
-            return (used.input_tokens * (prices.input_usd or 0) + used.output_tokens * (prices.output_usd or 0)) / 10**6
-        with suppress(LookupError, ValueError):  # a model that the price list does not have
-            return float(response.cost().total_price)
-        return None
+            self.meter.guess = RequestTokens(
+                input=sum(sizes) // BYTES_PER_TOKEN + 1, output=len(response.text or "") // BYTES_PER_TOKEN
+            )
+        tokens = RequestTokens(
+            input=whole_number(used.input_tokens),
+            output=whole_number(used.output_tokens),
+            cached=whole_number(used.cache_read_tokens),
+            written=whole_number(used.cache_write_tokens),
+        )
+        self.meter.count(key, self.endpoint.model, tokens, stage)
 
 
 class _ShownText:

@@ -90,29 +90,29 @@ class SessionFile:
         request: RunRequest,
         folder: EnvOverridablePath,
         keeps: Callable[[bytes], bool] = lambda _: True,
+        on_line: Callable[[bytes], None] = lambda _: None,
     ) -> None:
+        self._on_line = on_line
         self._recorder = recorder
         self._request = request
         self._keeps = keeps
-        sandbox = request.sandbox
-        env = {**request.env, **sandbox.env, "HOME": str(sandbox.home)} if sandbox else request.env
-        self._folder = request.workdir / folder.path({name: value for name, value in env.items() if value})
+        self._folder = _on_host(request, folder)
         self._name = request.session.name if request.session else None
         self._offset = 0
         self._saved_at = 0.0
         self.pattern: str | None = None  # by which a new session's file is found in the CLI's folder
 
     def _path(self) -> Path | None:
-        """Return the file's real path, unless a link of the agent's leads to a place that is closed to it."""
         if not self._name and self.pattern:
             self._name = next((str(each.relative_to(self._folder)) for each in self._folder.glob(self.pattern)), None)
         if not self._name:
             return None
-        named, sandbox = self._folder / self._name, self._request.sandbox
-        path = Path(os.path.realpath(named.parent), named.name)
-        if not sandbox or path.is_relative_to(sandbox.home.resolve()):
-            return path
-        return path if all(map(sandbox.path_policy().can_write, _with_its_folder(path))) else None
+        return _real_path(self._request, self._folder / self._name)
+
+    @property
+    def side_folder(self) -> Path | None:
+        """The folder in which Claude Code keeps its subagents and long outputs."""
+        return _with_its_folder(path)[1] if (path := self._path()) else None
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
@@ -159,9 +159,32 @@ class SessionFile:
             return
         whole = new if len(new) > MOST_SESSION_BYTES else new[: new.rfind(b"\n") + 1]
         self._offset += len(whole)
-        self._recorder.add(str(self._name), [line for line in whole.split(b"\n") if line and self._keeps(line)])
+        lines = [line for line in whole.split(b"\n") if line]
+        for line in lines:
+            self._on_line(line)
+        self._recorder.add(str(self._name), list(filter(self._keeps, lines)))
+
+
+def host_path(request: RunRequest, place: EnvOverridablePath) -> Path | None:
+    """Return the real path on the host of a file in the run's home, unless a link leads out of its reach."""
+    return _real_path(request, _on_host(request, place))
+
+
+def _on_host(request: RunRequest, place: EnvOverridablePath) -> Path:
+    sandbox = request.sandbox
+    env = {**request.env, **sandbox.env, "HOME": str(sandbox.home)} if sandbox else request.env
+    return request.workdir / place.path({name: value for name, value in env.items() if value})
+
+
+def _real_path(request: RunRequest, named: Path) -> Path | None:
+    """Return a file's real path, unless a link of the agent's leads to a place that is closed to it."""
+    sandbox = request.sandbox
+    path = Path(os.path.realpath(named.parent), named.name)
+    if not sandbox or path.is_relative_to(sandbox.home.resolve()):
+        return path
+    return path if all(map(sandbox.path_policy().can_write, _with_its_folder(path))) else None
 
 
 def _with_its_folder(file: Path) -> tuple[Path, Path]:
-    """Return a session's file, and the folder in which Claude Code keeps its subagents and long outputs."""
+    """Return a session's file, and its side folder."""
     return file, file.with_suffix("")

@@ -8,8 +8,7 @@ from textwrap import shorten
 from typing import Any
 
 import structlog
-from msgspec import convert
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from fleetlog.actors.agent.logins.mask import LoginTokenMasker
 from fleetlog.actors.agent.logins.sharing import recover_login
@@ -20,7 +19,7 @@ from fleetlog.actors.host.child import ProcessExit, StdinWriter
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.events.budget import QuotaReadingRecorded, Window
 from fleetlog.events.live import TextDelta
-from fleetlog.events.runs import ModelTextWritten, ToolCalled, ToolReturned, Usage, UsageReported
+from fleetlog.events.runs import ModelTextWritten, ToolCalled, ToolReturned
 from fleetlog.events.text import Text
 
 Json = dict[str, Any]
@@ -40,10 +39,10 @@ class CliOutputParser:
         self.cancel = cancel
         self.result: RunResult | None = None
         self.model: str | None = None
-        self.usage = Usage()
+        self.meter = request.meter(report)
         self._report = report
         self._blocks = 0
-        self._readings: dict[Window, QuotaReadingRecorded] = {}
+        self._readings: dict[tuple[Window, str | None], QuotaReadingRecorded] = {}
         self._partial = bytearray()
         self._over_at: float | None = None
         self._mask = LoginTokenMasker(self.login_file.path(request.env)) if self.login_file else lambda text: text
@@ -89,7 +88,7 @@ class CliOutputParser:
             raise SessionUnusableError(f"it was refused ({error.rstrip('.')})")
         said = "\n\n".join(filter(None, (*self.earlier_replies, result.reply)))
         result = replace(result, reply=said) if result.outcome == "ok" else replace(result, answered=said)
-        return replace(result, usage=self.usage, model=self.model, error=error)
+        return replace(result, usage=self.meter.usage, model=self.model, error=error)
 
     def feed(self, chunk: bytes) -> None:
         """Take a chunk of output, and handle each line that it completes."""
@@ -149,25 +148,22 @@ class CliOutputParser:
             ToolReturned(run=self.request.run, call=str(call), output=Text.of(_plain(output)), is_error=is_error)
         )
 
-    def report_usage(self, totals: Usage) -> None:
-        """Report the run's usage so far, if it has changed."""
-        if totals != self.usage:
-            self.usage = validated_usage(totals)
-            self._report(UsageReported(run=self.request.run, usage=totals))
-
-    def report_reading(self, window: Window, percent: float, resets_at: float | None) -> None:
-        """Report a reading of a quota window, if it is valid and has changed."""
-        reading = QuotaReadingRecorded(
-            backend=self.backend, window=window, utilization=round(float(percent), 6), resets_at=from_epoch(resets_at)
-        )
-        if 0 <= reading.utilization < float("inf") and self._readings.get(window) != reading:
-            self._readings[window] = reading
+    def report_reading(self, reading: QuotaReadingRecorded) -> None:
+        """Report a reading of a quota window, if it has changed."""
+        if self._readings.get(key := (reading.window, reading.model)) != reading:
+            self._readings[key] = reading
             self._report(reading)
 
 
-def validated_usage(usage: Usage) -> Usage:
-    """Validate a usage. Raises ValueError if the log would not take it."""
-    return convert(asdict(usage), Usage)
+def reading_of(
+    backend: str, window: Window, percent: float, resets_at: float | None, model: str | None
+) -> list[QuotaReadingRecorded]:
+    """Return the reading that a CLI's figures make, or none if they are impossible."""
+    used = round(float(percent), 6)
+    reading = QuotaReadingRecorded(
+        backend=backend, window=window, utilization=used, resets_at=from_epoch(resets_at), model=model
+    )
+    return [reading] if 0 <= used < float("inf") else []
 
 
 def from_epoch(seconds: float | None) -> datetime | None:

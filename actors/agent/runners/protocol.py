@@ -1,13 +1,15 @@
 """What an agent asks of a runner, and what comes back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fleetlog.actors.agent.runners.assets import RunAssets
+from fleetlog.actors.agent.spending.meter import UsageMeter
+from fleetlog.actors.agent.spending.prices import Tariff
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.host.sandbox.sandbox import Sandbox
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
@@ -15,8 +17,9 @@ from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta
+from fleetlog.events.rules.runs.prompt import BYTES_PER_TOKEN
 from fleetlog.events.runs import Outcome, RunStepEvent, Usage
-from fleetlog.events.settings import Mode
+from fleetlog.events.settings import Mode, ProviderSettings
 
 MCP_STARTUP_S = 30
 MCP_TOOL_TIMEOUT_S = 300  # a request for approval waits for a person
@@ -93,6 +96,8 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     max_turns: int | None = None
     max_usd: float | None = None
+    tariff: Tariff = Tariff()
+    own_prices: Mapping[str, ProviderSettings] = field(default_factory=dict)  # the operator's, by provider
     servers: tuple[McpServerConfig, ...] = ()
     mode: Mode | None = None
     assets: RunAssets = RunAssets()
@@ -112,6 +117,11 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     is_retry: bool = False  # those end in an attempt at this very work, which it finishes if it can
     path_policy: Callable[[], PathPolicy] = lambda: PathPolicy(())
 
+    def meter(self, report: "Report") -> UsageMeter:
+        """Return a new meter for the requests of this run."""
+        size = len(self.system.encode(errors="replace")) + len(self.user.encode(errors="replace"))
+        return UsageMeter(self.run, report, self.tariff, self.own_prices, size // BYTES_PER_TOKEN)
+
 
 class RunResult(Struct, frozen=True, kw_only=True):
     """How a run ended, and what it used."""
@@ -123,6 +133,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     usage: Usage = Usage()
     model: str | None = None
     retry_at: datetime | None = None  # when a spent quota resets, if the backend said
+    limited_model: str | None = None  # part of a model's name, if that quota is the model's own
 
 
 class CancelToken:
@@ -130,6 +141,7 @@ class CancelToken:
 
     def __init__(self) -> None:
         self.reason: tuple[Outcome, str] | None = None
+        self.is_imminent = False  # it may come with any step, so a CLI must not get ahead of the reading of its steps
 
     def __call__(self, outcome: Outcome, error: str) -> None:
         self.reason = self.reason or (outcome, error)

@@ -1,6 +1,6 @@
 """The shape in which each runner describes itself. Other code asks a spec, and compares no runner's name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -8,9 +8,12 @@ from msgspec import Struct
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.probe import InstalledAgentCli
 from fleetlog.actors.agent.runners.protocol import Runner, RunRequest
+from fleetlog.actors.agent.spending.prices import Tariff
 from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.runners import RUNNER_TRAITS, RunnerTraits
 
 # Where each provider's models are, and where a login to it is renewed.
@@ -31,6 +34,16 @@ class CliSettingsSources(Struct, frozen=True, kw_only=True):
     implied_url: Callable[[str, str], str | None] = lambda _key, _value: None
 
 
+class QuotaPoll(Struct, frozen=True, kw_only=True):
+    """What a runner is given to read one account's quota."""
+
+    env: Mapping[str, str]  # of an agent that uses the account
+    url: str  # `budget.usage_url`
+    path_policy: PathPolicy  # of that agent
+    is_home_trusted: bool = True  # False if it writes its home
+    is_operators: bool = True  # the default account
+
+
 class RunnerSpec(Struct, frozen=True, kw_only=True):
     """All that sets one runner apart. Only `name` and `run` are needed."""
 
@@ -40,6 +53,9 @@ class RunnerSpec(Struct, frozen=True, kw_only=True):
     command_line: Callable[[RunRequest, Path], CommandLine] | None = None
 
     login: LoginSpec | None = None
+    tariff: Callable[[RunRequest], Tariff] | None = None  # how a run is paid for. None if it reports no usage
+    # Reads a subscription's windows with no model call. It gives None if there is no login, or raises Refused.
+    read_quota: Callable[[QuotaPoll], list[QuotaReadingRecorded] | None] | None = None
     # For `doctor`: says how the CLI gets at its model, or raises Refused. With None, its login's status decides.
     check_access: Callable[[InstalledAgentCli], str | None] = lambda _cli: None
     model_hosts: tuple[str, ...] = ()  # which a sandbox reaches even with its network off

@@ -6,7 +6,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from fleetlog.actors.gateway.tools.arguments import Count, Search
-from fleetlog.actors.operations.budget import readings, reports
+from fleetlog.actors.operations.budget import reports
+from fleetlog.actors.operations.budget.status import quota_statuses
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat import approvals, notifications
 from fleetlog.actors.operations.chat.messages import send_message
@@ -20,7 +21,6 @@ from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.actors.operations.status.fleet_status import fleet_status
 from fleetlog.actors.operations.workflows import subagents
 from fleetlog.events.messages import PRIVATE
-from fleetlog.events.runners import QUOTA_REPORTERS
 
 TOOLS = ToolOrRouteTable()
 
@@ -34,14 +34,19 @@ Wait = Annotated[int, Meta(ge=0, le=240, description="How many seconds to wait f
 def agent_status(caller: Caller) -> dict[str, object]:
     """What each agent is doing, and any trouble."""
     status = fleet_status(caller)
-    return {name: getattr(status, name) for name in ("running", "paused", "agents", "tasks", "problems")}
+    return {name: getattr(status, name) for name in ("running", "paused", "agents", "tasks", "problems", "spent_24h")}
 
 
 @TOOLS.reading
 def budget_status(caller: Caller) -> dict[str, object]:
     """Claude's and Codex's use of their quota against its pace, and which work the gate lets through."""
-    backends = [readings.budget_status(caller, backend) for backend in QUOTA_REPORTERS]
-    return {"generated_at": caller.now(), "timezone": caller.settings.timezone, "backends": backends}
+    backends = quota_statuses(caller)
+    return {
+        "generated_at": caller.now(),
+        "timezone": caller.settings.timezone,
+        "backends": backends,
+        "holds": backends[0].holds,
+    }
 
 
 @TOOLS.reading

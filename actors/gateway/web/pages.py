@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from fleetlog.actors.gateway.api import Count, Seq
 from fleetlog.actors.gateway.web.markdown import markdown_tree
 from fleetlog.actors.operations.budget import reports
-from fleetlog.actors.operations.budget.readings import budget_status
+from fleetlog.actors.operations.budget.status import BudgetReader, describe_billed_caps
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import waiting_approvals
 from fleetlog.actors.operations.chat.messages import send_message
@@ -37,8 +37,8 @@ from fleetlog.events.log.codec import encode
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.messages import MAIN, MessageReceived
 from fleetlog.events.rules.chat.routing import default_agent_of
-from fleetlog.events.runners import AGENT_CLIS
 from fleetlog.events.text import Attachment, with_unique_names
+from fleetlog.projections.spending import total_of
 
 _MAX_CARD_CHARACTERS = 4000
 _TASKS_SHOWN = 300
@@ -144,13 +144,18 @@ def tell(caller: Caller, id: str, text: str, answers: bool) -> dict[str, str]:
 def budget(caller: Caller) -> dict[str, Any]:
     now = caller.now()
     since = (now.astimezone(caller.zone) - timedelta(days=_DAYS - 1)).replace(hour=0, minute=0, second=0, microsecond=0)
+    reader = BudgetReader(caller)
+    spent = {by: reports.budget_report(caller, by, since, None) for by in ("day", "agent", "model", "project")}
     return {
         "now": now,
-        "gates": [found for backend in AGENT_CLIS if (found := budget_status(caller, backend)).windows],
+        "gates": [found for found in reader.statuses() if found.windows],
         "series": reports.quota_series(caller),
         "days": [str(since.date() + timedelta(days)) for days in range(_DAYS)],
-        "spent": {by: reports.budget_report(caller, by, since, None) for by in ("day", "agent", "model")},
+        "spent": spent,
+        "total": total_of(spent["day"]),
         "cap": caller.settings.caps.fleet_day_usd,
+        "billed_caps": describe_billed_caps(caller.settings),
+        "holds": reader.holds(),
     }
 
 

@@ -23,7 +23,7 @@ from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.masking import MASK
-from fleetlog.events.log.protocol import AppendRequest, read_string
+from fleetlog.events.log.protocol import AppendRequest, read_string, record_at
 from fleetlog.events.log.verify import verify
 from fleetlog.events.oauth import OAuthClientRevoked, OAuthEnrollmentSet
 from fleetlog.events.rules.access.clients import OAuthClientsState
@@ -32,7 +32,7 @@ from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.fleet import control
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
-from fleetlog.events.runs import RunFinished
+from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.telegram import AnnouncementsToggled
 from fleetlog.events.text import Text
@@ -126,10 +126,9 @@ def _make_safe(log: SqliteEventLog, earlier_root: str) -> None:
             usage = usage_so_far(log, run)
             finished = RunFinished(agent=agent, run=run, outcome="interrupted", usage=usage, error=error, drained=True)
             job = work.assigned if isinstance(work, Job) else None
-            ending = [
-                *spending.settle(scheduler, finished, job.task if job else None, None, None, log.clock()),
-                finished,
-            ]
+            start = record_at(log, work.started or 0)
+            assert start and isinstance(start.event, RunStarted)  # noqa: PT018
+            ending = [*spending.settle(scheduler, start.event, finished, None, log.clock()), finished]
             ending += jobs.settle(scheduler, job, finished, (), log.clock()) if job else []
             ending += workflow_endings.handle_orphans(scheduler, finished)
             folds.decide(ending.copy, OPERATOR, work.started)

@@ -1,20 +1,22 @@
-"""Recording a quota reading, and reporting what the budget gate would decide."""
+"""What the operator tells the budget: a quota reading, a new login, or the caps on billed use."""
 
+import os
+import re
 from datetime import datetime, timedelta
 
-from msgspec import Struct
-
+from fleetlog.actors.instance.settings_file import Table, put
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.events.budget import WINDOW_LENGTHS, QuotaReadingRecorded, Window
+from fleetlog.actors.operations.fleet.settings import change_settings, parse_setting
+from fleetlog.events.budget import EVERY_ACCOUNT, WINDOW_LENGTHS, QuotaReadingRecorded, Window
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.rules.budget import gate
-from fleetlog.events.rules.budget.availability import BackendAvailabilityState, update_parking
-from fleetlog.events.rules.budget.quota import QuotaState
+from fleetlog.events.rules.budget.accounts import ModelAccount, accounts_in_use
+from fleetlog.events.rules.budget.availability import AccountOutcome, BackendAvailabilityState, update_parking
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.runners import AGENT_CLIS
+from fleetlog.events.runs import DEFAULT_ACCOUNT
+from fleetlog.events.settings import Settings
 
 _WINDOWS: dict[str, Window] = {
     "five_hour": "five_hour",
@@ -27,24 +29,6 @@ _MAX_PERCENT = 1000  # paid overage can take a window past 100
 _CLOCK_SKEW = timedelta(hours=1)
 
 
-class BudgetStatus(Struct, frozen=True, kw_only=True):
-    """One backend's quota, and the gate's verdict on each tier of work."""
-
-    backend: str
-    available: bool
-    reason: str | None
-    mode: str
-    enabled: bool
-    enforcing: bool
-    hard_cap_pct: float
-    drain_hours: float
-    windows: list[gate.QuotaWindowPace]
-    verdicts: dict[str, gate.BudgetVerdict]
-    tier_verdicts: dict[str, gate.BudgetVerdict]
-    hard_limits: dict[str, datetime]  # each parked backend, and until when
-    opens_at: dict[str, datetime]  # each blocked tier, and when it passes if nothing more is used
-
-
 def known_backend(typed: str) -> str:
     if (backend := typed.strip().lower()) not in AGENT_CLIS:
         hint = did_you_mean(backend, AGENT_CLIS) or f" Use one of: {', '.join(AGENT_CLIS)}."
@@ -52,7 +36,21 @@ def known_backend(typed: str) -> str:
     return backend
 
 
-def record_reading(caller: Caller, backend: str, window: str, utilization: str, resets_at: datetime | None) -> int:
+def known_account(settings: Settings, backend: str, typed: str) -> str:
+    names = {DEFAULT_ACCOUNT, *(each.name for each in accounts_in_use(settings) if each.backend == backend)}
+    spelled = typed.strip().removeprefix(f"{backend}@").rstrip("/")
+    # A shell has expanded the ~ of a folder.
+    if not (name := next((each for each in names if spelled in (each, os.path.expanduser(each))), None)):  # noqa: PTH111
+        raise Refused(
+            f"No agent uses the account {typed[:100]!r} of {backend}. Use one of: {', '.join(sorted(names))}."
+        )
+    return name
+
+
+def record_reading(
+    caller: Caller, backend: str, window: str, utilization: str, resets_at: datetime | None, account: str | None = None
+) -> int:
+    """Record a reading from outside. Unless it names an account, it stands for every account of its backend."""
     caller.must_be_operator("record a reading")
     if not (key := _WINDOWS.get(window.strip().lower().replace("-", "_"))):
         raise Refused(f"{window!r} is not a window. Use five_hour or seven_day.")
@@ -66,7 +64,9 @@ def record_reading(caller: Caller, backend: str, window: str, utilization: str, 
         )
     if resets_at and resets_at > caller.now() + WINDOW_LENGTHS[key] + _CLOCK_SKEW:
         raise Refused(f"A {key} window cannot reset as late as {resets_at:%Y-%m-%d %H:%M} UTC. Check --resets-at.")
-    reading = QuotaReadingRecorded(backend=known_backend(backend), window=key, utilization=percent, resets_at=resets_at)
+    backend = known_backend(backend)
+    name = known_account(caller.settings, backend, account) if account else EVERY_ACCOUNT
+    reading = QuotaReadingRecorded(backend=backend, account=name, window=key, utilization=percent, resets_at=resets_at)
     return caller.log.append(AppendRequest([reading], caller.by))[0].seq
 
 
@@ -75,46 +75,23 @@ def login_renewed(caller: Caller, backend: str) -> None:
     folds = StateTracker(caller.log)
     limits = folds.add(BackendAvailabilityState())
     control = folds.add(FleetControlState())
-    folds.decide(lambda: update_parking(limits, control, backend, "ok", None, caller.now(), caller.zone), caller.by)
+    worked = AccountOutcome(ModelAccount(backend), "ok")
+    folds.decide(lambda: update_parking(limits, control, worked, caller.now(), caller.zone), caller.by)
 
 
-def budget_status(fleet: OpenInstance, backend: str = "claude") -> BudgetStatus:
-    """Report a backend's quota. It reads the log and not a view, so that it says exactly what the gate would."""
-    backend = known_backend(backend)
-    settings = fleet.settings.budget
-    now = fleet.now()
-    folds = StateTracker(fleet.log)
-    quota = folds.add(QuotaState())
-    limits = folds.add(BackendAvailabilityState())
-    readings = quota.current(backend, now)
-    unreadable = limits.is_unreadable(backend, settings)
-    paces = [gate.pace(reading, settings, now) for reading in readings]
-    tiers = {tier: gate.judge(paces, tier, settings, unreadable=unreadable) for tier in gate.FACTORS}
-    reason: str | None
-    if unreadable:
-        reason = "its usage cannot be read, so only critical and high work runs"
-    elif backend in quota.readings:
-        reason = None if readings else "its windows have reset since they were last read"
-    else:
-        reason = "it has never been read, so it is not gated"
-    opening_times = {
-        tier: max((gate.opens_at(reading, tier, settings) for reading in readings), default=now)
-        for tier, verdict in tiers.items()
-        if not verdict.allowed
-    }
-    return BudgetStatus(
-        backend=backend,
-        available=reason is None,
-        reason=reason,
-        mode=settings.mode,
-        enabled=settings.enabled,
-        enforcing=settings.enabled and settings.mode == "enforce",
-        hard_cap_pct=settings.hard_cap_pct,
-        drain_hours=settings.drain_hours,
-        windows=paces,
-        verdicts={gate.CRITICAL: gate.judge(paces, gate.CRITICAL, settings)}
-        | {tier.removeprefix("2do:"): verdict for tier, verdict in tiers.items() if verdict.source == "2do"},
-        tier_verdicts=tiers,
-        hard_limits={name: parked.until for name in limits.parked if (parked := limits.parking(name, now))},
-        opens_at={tier: time for tier, time in opening_times.items() if time > now},
-    )
+def set_billed_caps(caller: Caller, run: str | None, day: str | None) -> None:
+    """Write the caps on billed use, both or neither."""
+    typed = {"caps.billed_run_usd": run, "caps.billed_day_usd": day}
+    values = [parse_setting(caller, key, _as_number(text)) for key, text in typed.items() if text is not None]
+
+    def change(document: Table) -> None:
+        for key, value in values:
+            put(document, key, value)
+
+    change_settings(caller, change)
+
+
+def _as_number(dollars: str) -> str:
+    """Drop a dollar sign, and commas that can only separate thousands."""
+    bare = dollars.strip().removeprefix("$").removesuffix("$").strip()
+    return bare.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", bare) else bare

@@ -48,7 +48,7 @@ def budget_report(
     keys = {row.key for row in rows}
     tasks = list_tasks(caller, "all", lambda task: task.id in keys) if by == "task" else []
     titles = {task.id: task.title for task in tasks}
-    if by in ("task", "issue") and keys - titles.keys() - {"chat"}:
+    if by in ("task", "issue") and keys - titles.keys() - {"chat", "forks"}:
         issues = (issue for issue in query_views(caller, IssueHistoriesQuery(caller.now())) if issue.task in keys)
         titles |= {issue.task: read_string(caller.log, Text(issue.title)) for issue in issues}
     return [SpendReportRow(**asdict(row), title=titles.get(row.key)) for row in rows]

@@ -3,14 +3,12 @@
 from datetime import timedelta
 
 from fleetlog.actors.operations.audit.verifying import chain_head
-from fleetlog.actors.operations.budget.readings import budget_status
+from fleetlog.actors.operations.budget.status import BudgetReader
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks.board import list_tasks
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
-from fleetlog.events.rules.budget.gate import WINDOW_NAMES
-from fleetlog.events.runners import AGENT_CLIS
 from fleetlog.events.tasks import BOARD, REMINDERS, TaskCompleted
 from fleetlog.events.text import excerpt
 
@@ -62,19 +60,19 @@ def digest(caller: Caller) -> str:
 
 def _agent_line(agent: AgentStatus) -> str:
     waiting = f", {agent.waiting} waiting" if agent.waiting else ""
-    cost = "" if agent.cost_usd_24h is None else f", ${agent.cost_usd_24h:,.2f}"
-    return f"{agent.name}: {agent.state}{waiting}; {agent.runs_24h} runs in 24 h{cost}"
+    failed = f", {agent.failed_24h} failed" if agent.failed_24h else ""
+    cost = "" if agent.cost_usd_24h is None else f", {agent.cost_24h}"
+    return f"{agent.name}: {agent.state}{waiting}; {agent.runs_24h} runs in 24 h{failed}{cost}"
 
 
 def _budget_lines(fleet: OpenInstance, status: FleetStatus) -> list[str]:
-    costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
-    runs = sum(agent.runs_24h for agent in status.agents)
-    cost = f"${sum(costs):,.2f}" if costs or not runs else "cost unknown"
-    lines = [f"Last 24 h: {runs} runs, {cost}."]
-    for backend in AGENT_CLIS:
-        if (found := budget_status(fleet, backend)).windows:
-            use = ", ".join(f"{WINDOW_NAMES[window.key]} {window.utilization:.0f}%" for window in found.windows)
+    spent = status.spent_24h
+    cost = "$0.00" if not spent.runs else "cost unknown" if spent.cost_usd is None else spent.cost
+    lines = [f"Last 24 h: {spent.runs} runs, {cost}."]
+    for found in BudgetReader(fleet).statuses():
+        if windows := (*found.windows, *found.model_windows):
+            use = ", ".join(f"{window.name} {window.utilization:.0f}%" for window in windows)
             held = [tier for tier, verdict in found.verdicts.items() if not verdict.allowed]
             held_back = f" Held back: {', '.join(held)}." if held else ""
-            lines.append(f"{backend}: {use}.{held_back}")
+            lines.append(f"{found.name}: {use}{' (stale)' if found.stale else ''}.{held_back}")
     return lines

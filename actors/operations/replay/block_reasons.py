@@ -4,10 +4,10 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string
-from fleetlog.events.rules.budget.caps import BudgetCapRefusal, allowance
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.turns import CONVERSATIONS_AT_ONCE
-from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
+from fleetlog.events.rules.scheduling.admission import cap_on_turn, hold_on_turn
+from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of, reason_for_admission
 from fleetlog.events.rules.scheduling.heartbeat import eligible_agents, served_claims
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
 
@@ -55,11 +55,11 @@ def of_message(fleet: OpenInstance, agent: str, seq: int) -> BlockReason | None:
         return _DOWN
     if turn.run:
         return BlockReason(f"run {turn.run} is working on it")
+    if held := hold_on_turn(scheduler, turn, fleet.now()):
+        return reason_for_admission(scheduler, held, fleet.now())
     ahead = [each for each in inbox.running if each.message.conversation == turn.message.conversation]
     if ahead or len(inbox.running) >= CONVERSATIONS_AT_ONCE:
         return BlockReason(f"it waits behind message {(ahead or inbox.running)[0].seq}")
-    if agent in scheduler.settings.agents:
-        allowed = allowance(scheduler.spend, scheduler.settings, agent, None, fleet.now())
-        if isinstance(allowed, BudgetCapRefusal):
-            return BlockReason(allowed.reason, allowed.until)
+    if cap := cap_on_turn(scheduler, turn, fleet.now()):
+        return BlockReason(cap.reason, cap.until)
     return BlockReason("it is next in turn")

@@ -26,7 +26,8 @@ from fleetlog.events import (
 )
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.protocol import read_string
-from fleetlog.events.money import format_usd
+from fleetlog.events.money import format_cost
+from fleetlog.events.rules.budget.availability import account_in, with_model
 from fleetlog.events.rules.workflows.farms import describe_score, why_disqualified
 from fleetlog.events.text import Text
 
@@ -83,8 +84,9 @@ class EventDescriber(Struct, frozen=True):
                 return f"{event.agent} started run {event.run}, on {backend}."
             case runs.RunFinished():
                 how = "ended well" if event.outcome == "ok" else f"ended ({event.outcome})"
-                usd = event.usage.cost_usd
-                cost = "Its cost is unknown" if usd is None else f"It cost {format_usd(usd)}"
+                used = event.usage
+                cost = format_cost(used.cost_usd, used.billed_usd, used.estimated_usd)
+                cost = "Its cost is unknown" if used.cost_usd is None else f"It cost {cost}"
                 error = f": {self.quote(event.error)}" if event.error else "."
                 return f"Run {event.run} {how}{error} {cost}."
             case runs.ModelTextWritten():
@@ -223,11 +225,13 @@ class EventDescriber(Struct, frozen=True):
                 verb = "let through" if event.allowed else blocked
                 source, _, priority = event.tier.partition(":")
                 kind = f"{'issues' if source == 'linear' else 'tasks'} of {priority.replace('unset', 'no')} priority"
-                return f"On {event.backend}, the gate {verb} {kind if priority else 'critical work'}: {event.reason}."
+                work = kind if priority else "critical work"
+                return f"On {account_in(event).key}, the gate {verb} {work}: {event.reason}."
             case budget.QuotaReadingRecorded():
-                return f"{event.backend}'s {event.window} window was read at {event.utilization:g}%."
+                return f"{event.model or event.backend}'s {event.window} window was read at {event.utilization:g}%."
             case budget.BackendParked():
-                return f"{event.backend} was parked until {self.format_time(event.until)} ({event.outcome})."
+                parked = with_model(account_in(event))
+                return f"{parked} was parked until {self.format_time(event.until)} ({event.outcome})."
             case control.AlertRaised():
                 return f"An alert was raised: {self.quote(event.text)}"
             case control.FleetPaused() | control.FleetResumed() | control.FleetRestored():

@@ -12,7 +12,7 @@ from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import EventLog, read_string, read_strings
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.money import format_usd
+from fleetlog.events.money import format_cost
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.sessions import RunSteered
@@ -76,12 +76,11 @@ def step_entries(log: EventLog, found: RunReceipt) -> list[TimelineEntry]:
 
 
 def cost_line(usage: runs.Usage) -> str:
+    cost = format_cost(usage.cost_usd, usage.billed_usd, usage.estimated_usd)
     if usage.tokens is None:
-        return f"{format_usd(usage.cost_usd)}; tokens unknown"
+        return f"{cost}; tokens unknown"
     cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
-    return (
-        f"{format_usd(usage.cost_usd)}; {usage.input_tokens or 0:,} tokens in{cached}, {usage.output_tokens or 0:,} out"
-    )
+    return f"{cost}; {usage.input_tokens or 0:,} tokens in{cached}, {usage.output_tokens or 0:,} out"
 
 
 def _step(log: EventLog, step: Record, after_s: float) -> TimelineEntry | None:
@@ -129,6 +128,6 @@ def _step(log: EventLog, step: Record, after_s: float) -> TimelineEntry | None:
             return TimelineEntry("failure", "its work was not taken", read_string(log, problem), after_s)
         case WorkDeliveryAttempted(conflicts=conflicts) if conflicts:
             return TimelineEntry("failure", "its work conflicts", "\n".join(conflicts), after_s)
-        case QuotaReadingRecorded(backend=backend, window=window, utilization=used):
-            return TimelineEntry("note", f"{backend}'s {WINDOW_NAMES[window]} is at {used:g}%", "", after_s)
+        case QuotaReadingRecorded(backend=backend, window=window, utilization=used, model=model):
+            return TimelineEntry("note", f"{model or backend}'s {WINDOW_NAMES[window]} is at {used:g}%", "", after_s)
     return None

@@ -31,6 +31,9 @@ _CLAIMS_SHOWN = 5
 _BOOKKEEPING = (
     "budget.settled",
     "budget.reserved",
+    "budget.charged",
+    "budget.counted",
+    "budget.billing",
     "alert.cleared",
     "task.renewed",
     "job.assigned",

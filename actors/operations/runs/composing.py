@@ -63,6 +63,7 @@ def compose_message(caller: Caller, options: SendOptions, text: str) -> MessageR
         attachments=options.attachments,
         steer=options.steer and not slash_in(text),  # a command is expanded as its own run begins
         hops=caller.next_hop(),
+        work_origin=caller.work_origin,
         model=model_named(caller, options.model) if options.model else None,
         max_turns=options.max_turns,
         workdir=str(options.workdir.resolve()) if options.workdir else None,

@@ -9,6 +9,7 @@ from fleetlog.actors.operations.tasks.board import list_tasks
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task, remove_tasks, update_task
 from fleetlog.events.release import RELEASE
+from fleetlog.events.rules.budget.ledger import billed_day_cap, billed_run_cap
 from fleetlog.events.settings import AgentSettings
 from fleetlog.events.vault import SYSTEM_STATE
 
@@ -20,6 +21,7 @@ def sync_system_state(caller: Caller) -> str:
     caller.must_be_operator("write the system's state")
     settings = caller.settings
     caps = {name: getattr(settings.caps, name) for name in settings.caps.__struct_fields__}
+    caps |= {"billed_run_usd": billed_run_cap(settings, None), "billed_day_usd": billed_day_cap(settings)}
     budget = settings.budget
     text = template(
         "system-state.md",

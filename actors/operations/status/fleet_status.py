@@ -29,15 +29,17 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
+from fleetlog.events.money import format_cost
 from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, memory_file_paths
 from fleetlog.events.rules.fleet.control import FleetControlState
-from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.scheduling.budget_alerts import outdated_alerts
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.settings import AgentSettings
-from fleetlog.events.tasks import BOARD, TaskClaimed
+from fleetlog.events.tasks import BOARD, SCRIPTS, TaskClaimed
 from fleetlog.events.text import first_few
-from fleetlog.projections.runs import AgentActivityQuery, AgentRunTotals
+from fleetlog.projections.spending import SpendingQuery, SpendRow, total_of
 
 AgentState = Literal["working", "idle", "starting", "asleep", "down"]
 
@@ -60,6 +62,12 @@ class AgentStatus(Struct, frozen=True, kw_only=True):
     runs_24h: int
     failed_24h: int
     cost_usd_24h: float | None
+    billed_usd_24h: float | None
+    estimated_usd_24h: float | None
+
+    @property
+    def cost_24h(self) -> str:
+        return format_cost(self.cost_usd_24h, self.billed_usd_24h, self.estimated_usd_24h)
 
 
 class FleetStatus(Struct, frozen=True, kw_only=True):
@@ -76,6 +84,8 @@ class FleetStatus(Struct, frozen=True, kw_only=True):
     url: str | None
     views_lag: int | None  # events that the 24-hour figures have not seen; None if the views did not answer
     agents: list[AgentStatus]
+    spent_24h: SpendRow  # by all, forks and removed agents included
+    removed_24h: list[SpendRow]  # by each agent that is gone
     tasks: dict[str, int]  # how many are open, claimed and parked
     claims: list[TaskClaimed]
     issues: list[IssueStatusRow]
@@ -97,7 +107,7 @@ def fleet_status(caller: Caller) -> FleetStatus:
     is_live = running and not caller.is_past
     scheduler = fold_scheduler_state(folds)
     board = scheduler.board
-    problems = _problems(caller, control, board)
+    problems = _problems(caller, scheduler)
     if is_live and not (registry and registry.ready and "log" in registry.pids):
         problems.append("The fleet is starting, or restarting Ray.")
     problems += [
@@ -107,13 +117,14 @@ def fleet_status(caller: Caller) -> FleetStatus:
     ]
     connectors = read_health(instance) if is_live else []
     problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := health.trouble(now))]
+    last_day = SpendingQuery("agent", caller.settings.timezone, now - timedelta(days=1), through=caller.log.head_seq())
     try:
-        found, lag = query_stale(caller, AgentActivityQuery(now - timedelta(days=1), caller.log.head_seq()))
+        found, lag = query_stale(caller, last_day)
     except Refused as refusal:
         found = []
         lag = None
         problems.append(str(refusal))
-    activity = {each.agent: each for each in found}
+    activity = {each.key: each for each in found}
     live_registry = (registry or ProcessRegistry(0)) if is_live else None
     agents = [
         _agent_status(folds.add(Inbox(name)), agent_settings, running, live_registry, activity.get(name))
@@ -132,6 +143,8 @@ def fleet_status(caller: Caller) -> FleetStatus:
         url=gateway_url(instance) if is_live else None,
         views_lag=lag,
         agents=agents,
+        spent_24h=total_of(found),
+        removed_24h=[each for each in found if each.key not in (*caller.settings.agents, SCRIPTS)],
         tasks=dict.fromkeys(("open", "claimed", "parked"), 0) | task_counts,
         claims=[held for task in board.tasks.values() if (held := task.live_claim(now))],
         issues=watched_issues(caller, scheduler),
@@ -159,7 +172,7 @@ def _agent_status(
     agent_settings: AgentSettings,
     running: bool,
     registry: ProcessRegistry | None,
-    activity: AgentRunTotals | None,
+    activity: SpendRow | None,
 ) -> AgentStatus:
     """Build an agent's status. The past has no registry, since the log does not say which processes there were."""
     pid = registry.pids.get(agent_stream(inbox.agent)) if registry else None
@@ -185,6 +198,8 @@ def _agent_status(
         runs_24h=activity.runs if activity else 0,
         failed_24h=activity.failed if activity else 0,
         cost_usd_24h=activity.cost_usd if activity else None,
+        billed_usd_24h=activity.billed_usd if activity else None,
+        estimated_usd_24h=activity.estimated_usd if activity else None,
     )
 
 
@@ -223,9 +238,15 @@ def describe_conflicts(copies: list[str]) -> str:
     return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
 
 
-def _problems(fleet: OpenInstance, control: FleetControlState, board: Board) -> list[str]:
+def _problems(fleet: OpenInstance, scheduler: SchedulerState) -> list[str]:
+    control, board, now = scheduler.control, scheduler.board, fleet.now()
+    outdated = outdated_alerts(scheduler, now)  # which a fleet that is down has not cleared
     problems = [fleet.recorder.problem] if fleet.recorder.problem and not fleet.is_past else []
-    problems += [read_string(fleet.log, alert.text) for alert in control.open_alerts(fleet.now()).values()]
+    problems += [
+        read_string(fleet.log, alert.text)
+        for alert in control.open_alerts(now).values()
+        if alert.subject not in outdated
+    ]
     problems += [
         f"{aside.consumer} set event {aside.seq} aside: {read_string(fleet.log, aside.error)}"
         for aside in control.set_aside

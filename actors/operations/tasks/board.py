@@ -170,7 +170,7 @@ def _row(
         **{
             name: getattr(spec, name)
             for name in spec.__struct_fields__
-            if name not in ("title", "notes", "due", "hops", "role", "reports_to", "reminder")
+            if name not in ("title", "notes", "due", "hops", "work_origin", "role", "reports_to", "reminder")
         },
         id=task.id,
         title=read_string(fleet.log, _title_for(fleet, spec)),

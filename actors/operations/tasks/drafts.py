@@ -6,7 +6,7 @@ import re
 import unicodedata
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
@@ -17,11 +17,14 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.validation import checked_free_of_secrets, checked_label, model_named
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
+from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.rules.tasks import repeats
+from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, TaskSpec
 from fleetlog.events.text import Text
 
 MAX_ITEMS = 200
+_TERMS = ("priority", "starred", "due", "repeat", "max_usd", "max_tokens")
 
 
 class TaskDraft(Struct, frozen=True, kw_only=True):
@@ -89,7 +92,33 @@ def apply_draft(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | No
     if not spec.title.size or {"due", "repeat"} & changes.keys():  # a new task, or a new time for one
         changes["hops"] = caller.next_hop()
     _check_privileged_fields(caller, changes)
-    return replace(spec, **changes)
+    changed = replace(spec, **changes)
+    return replace(changed, work_origin=_origin_after(caller, spec, changed))
+
+
+def _origin_after(caller: Caller, old: TaskSpec, new: TaskSpec) -> WorkOrigin | None:
+    """Return a task's origin. A person takes a task over by changing when it runs or what it may spend."""
+    is_new = not old.title.size
+    if not caller.principal.agent:
+        return None if any(getattr(old, name) != getattr(new, name) for name in _TERMS) else old.work_origin
+    has_new_series = _has_new_series(old, new)
+    if has_new_series and caller.answers_a_person:
+        return None  # each of its times is an origin
+    return caller.work_origin if is_new or has_new_series else old.work_origin
+
+
+def _has_new_series(old: TaskSpec, new: TaskSpec) -> bool:
+    return bool(new.repeat) and (old.repeat, old.due, old.from_completion) != (new.repeat, new.due, new.from_completion)
+
+
+def must_not_raise_own_terms(caller: Caller, task: Task, new: TaskSpec) -> None:
+    """Refuse a run that would get its own task, or the one that it goes back to, more or earlier runs."""
+    origin, trigger = caller.work_origin, caller.trigger
+    own = (origin.payer.task if origin and origin.payer else None, getattr(trigger, "task", None))
+    order = get_args(Priority)
+    is_raised = order.index(new.priority) < order.index(task.spec.priority)
+    if task.id in own and (is_raised or _has_new_series(task.spec, new)):
+        caller.must_be_operator(f"raise the priority of {task.id} or change its repeat, since this run works for it")
 
 
 def with_title_as_reminder(spec: TaskSpec) -> TaskSpec:

@@ -11,7 +11,13 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec, with_title_as_reminder
+from fleetlog.actors.operations.tasks.drafts import (
+    TaskDraft,
+    apply_draft,
+    blank_spec,
+    must_not_raise_own_terms,
+    with_title_as_reminder,
+)
 from fleetlog.actors.operations.tasks.placing import (
     asked_from,
     must_be_within_reach,
@@ -37,6 +43,7 @@ from fleetlog.events.tasks import (
     TaskListCreated,
     TaskReopened,
     TaskSpec,
+    TaskUpdated,
 )
 from fleetlog.events.text import Text
 
@@ -95,6 +102,9 @@ def update_task(caller: Caller, name: str, draft: TaskDraft, cwd: Path | None = 
         if (spec.title, spec.notes, spec.list) != (task.spec.title, task.spec.notes, task.spec.list):
             must_be_within_reach(caller, task)
         restarted = draft.due == task.spec.due != task.due
+        must_not_raise_own_terms(caller, task, spec)
+        if restarted and not caller.answers_a_person:
+            caller.must_be_operator("take a repeat back to its first time")
         if spec.role and (spec.repeat or (spec.project, spec.script) != (task.spec.project, task.spec.script)):
             raise Refused(
                 f"{task.id} is a part of {spec.role.workflow}, so it cannot repeat or move. Add another task."
@@ -179,16 +189,18 @@ def defer_task(caller: Caller, ref: ClaimRef, until: datetime, reason: str | Non
 
 
 def release_task(caller: Caller, ref: ClaimRef) -> None:
-    """End the claim. A task that has none, and is parked or resting, becomes ready again."""
+    """End the claim. A task that has none becomes ready again, and the operator's own if a run made it."""
 
     def rule(transition: TaskTransitionBuilder) -> list[Event]:
         task = transition.task
         if task.claim:
             # A run that hands its own task back is served it again at once, so the breaker must count that.
             return transition.release(stalled=caller.principal.agent is not None and task.claim.served)
+        is_adopted = task.spec.work_origin and not (caller.principal.agent or task.spec.role)
+        adopted = [TaskUpdated(task=task.id, spec=replace(task.spec, work_origin=None))] if is_adopted else []
         if not (task.parked or task.rest_until or task.question):
-            return []
-        return [TaskReopened(task=task.id), *clear_alerts(transition.control, parked_subject(task.id))]
+            return [*adopted]
+        return [*adopted, TaskReopened(task=task.id), *clear_alerts(transition.control, parked_subject(task.id))]
 
     _apply_transition(caller, ref, rule, issues_too=True)
 

@@ -103,7 +103,7 @@ def _must_be_allowed(caller: Caller, task: Task) -> None:
     holder = task.claim or task.question
     if agent != (holder.agent if holder else task.spec.list):
         raise Refused(f"{task.id} is not yours. Ask its agent with message_agent.")
-    if not (message := caller.trigger_message) or message.hops:
+    if not caller.answers_a_person:
         raise Refused("Only what a person says in a conversation can be passed on to a task.")
 
 

@@ -38,7 +38,6 @@ def delegate(caller: Caller, prompt: str) -> str:
 
     def rule() -> list[Event]:
         board = scheduler.board
-        reserved = scheduler.spend.reserved.get(run.started.run)
         task = board.tasks.get(run.started.task or "")
         parent_workflow = board.workflows.of(task.spec) if task else None
         grandparent = parent_workflow.begun.parent if parent_workflow else None
@@ -47,8 +46,6 @@ def delegate(caller: Caller, prompt: str) -> str:
             task=run.started.task,
             family=grandparent.family if grandparent else run.started.run,
             depth=grandparent.depth + 1 if grandparent else 1,
-            usd=reserved.usd if reserved else None,
-            tokens=reserved.tokens if reserved else None,
             spent=usage_of(run),
         )
         if parent.depth > limits.depth:
@@ -65,6 +62,7 @@ def delegate(caller: Caller, prompt: str) -> str:
             origin=served.origin if served else None,
             workdir=served.workdir if served else None,
             hops=spec.hops,
+            work_origin=spec.work_origin,
         )
         name = board.workflows.next_id
         is_in_workflow = task is not None and task.spec.role is not None

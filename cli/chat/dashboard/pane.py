@@ -14,7 +14,6 @@ from fleetlog.cli.chat.dashboard.feed import DashboardFeedPrompt, PaneEntry
 from fleetlog.cli.chat.part_lines import format_part
 from fleetlog.cli.markdown import render_markdown
 from fleetlog.cli.output import escape_controls, one_line
-from fleetlog.events.money import format_usd
 
 _KEPT_LINES = 120
 _KEPT_CHARACTERS = 50_000
@@ -45,7 +44,7 @@ class AgentPane(Vertical):
         waiting = f", {status.waiting} waiting" if status.waiting else ""
         state = f"● {status.state}{waiting}"
         self.border_title = Text.assemble((self.agent, "bold"), " ", (state, _COLOURS.get(status.state, "dim")))
-        cost = "" if status.cost_usd_24h is None else f" · {format_usd(status.cost_usd_24h)}"
+        cost = "" if status.cost_usd_24h is None else f" · {status.cost_24h}"
         self.border_subtitle = Text(one_line(f"{status.model or status.runner}{cost}"))
 
     def show(self, entry: PaneEntry) -> None:

@@ -7,14 +7,12 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fleetlog.actors.operations.budget.readings import budget_status
+from fleetlog.actors.operations.budget.status import BudgetReader
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.cli.output import one_line
-from fleetlog.events.money import format_usd
-from fleetlog.events.runners import AGENT_CLIS
 
 _ROWS = 100
 _BAR_WIDTH = 14
@@ -72,18 +70,19 @@ def _board(tasks: list[TaskRow], status: FleetStatus) -> RenderableType:
 def _budget(fleet: OpenInstance, status: FleetStatus) -> RenderableType:
     rows: list[tuple[Text, ...]] = []
     notes: list[Text] = []
-    for gate in (budget_status(fleet, backend) for backend in AGENT_CLIS):
+    for gate in BudgetReader(fleet).statuses():
         for window in gate.windows:
             filled = min(round(window.utilization / 100 * _BAR_WIDTH), _BAR_WIDTH)
             colour = "yellow" if window.utilization >= (window.pace_target or gate.hard_cap_pct) else "green"
             bar = Text.assemble(("━" * filled, colour), ("━" * (_BAR_WIDTH - filled), "bright_black"))
-            name = f"{gate.backend} {'5 h' if window.key == 'five_hour' else 'week'}"
-            rows.append((Text(name), bar, Text(f"{window.utilization:.0f}%", justify="right")))
+            name = f"{gate.name} {'5 h' if window.key == 'five_hour' else 'week'}"
+            rows.append(
+                (Text(name), bar, Text(f"{window.utilization:.0f}%{' stale' if window.stale else ''}", justify="right"))
+            )
         if held := [tier for tier, verdict in gate.verdicts.items() if not verdict.allowed]:
-            notes.append(Text(f"{gate.backend} holds back: {', '.join(held)}", "yellow"))
-    costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
-    cost = f", {format_usd(sum(costs))}" if costs else ""
-    day = f"Last 24 h: {sum(agent.runs_24h for agent in status.agents)} runs{cost}"
+            notes.append(Text(f"{gate.name} holds back: {', '.join(held)}", "yellow"))
+    spent = status.spent_24h
+    day = f"Last 24 h: {spent.runs} runs{'' if spent.cost_usd is None else f', {spent.cost}'}"
     return Group(_rows(rows, 0, "No quota has been read."), *notes, Text(day, "dim"))
 
 

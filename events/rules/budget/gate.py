@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fleetlog.events.budget import WINDOW_LENGTHS, Window
 from fleetlog.events.rules.budget.quota import QuotaReading
@@ -40,6 +41,13 @@ class QuotaWindowPace(Struct, frozen=True, kw_only=True):
     draining: bool = False
     ceilings: dict[str, float]
     resets_at: datetime | None
+    model: str | None = None  # if the window is one model's own
+    read_at: datetime
+    stale: bool
+
+    @property
+    def name(self) -> str:
+        return WINDOW_NAMES[self.key] + (f" of {self.model}" if self.model else "")
 
 
 class BudgetVerdict(Struct, frozen=True, kw_only=True):
@@ -57,16 +65,25 @@ def pace(reading: QuotaReading, settings: BudgetSettings, now: datetime) -> Quot
     """Work out a window's pace target and each tier's ceiling from a reading."""
     used = reading.utilization
     cap = settings.hard_cap_pct
+    undated = QuotaWindowPace(
+        key=reading.window,
+        governing=used >= cap,
+        utilization=used,
+        ceilings={},
+        resets_at=None,
+        model=reading.model,
+        read_at=reading.time,
+        stale=reading.is_stale(settings, now),
+    )
     if reading.resets_at is None:
-        return QuotaWindowPace(key=reading.window, governing=used >= cap, utilization=used, ceilings={}, resets_at=None)
+        return undated
     left = reading.resets_at - now
     reference = min(max(100 * (1 - left / WINDOW_LENGTHS[reading.window]), 0), 100)
     target = reference * cap / 100
     draining = reading.window == "seven_day" and left <= timedelta(hours=settings.drain_hours)
-    return QuotaWindowPace(
-        key=reading.window,
+    return replace(
+        undated,
         governing=True,
-        utilization=used,
         reference=reference,
         pace_target=target,
         delta=used - reference,
@@ -83,17 +100,13 @@ def pace(reading: QuotaReading, settings: BudgetSettings, now: datetime) -> Quot
 def judge(
     paces: Sequence[QuotaWindowPace], tier: str, settings: BudgetSettings, *, unreadable: bool = False
 ) -> BudgetVerdict:
-    """Decide whether one tier may run.
-
-    The verdict names the window that is furthest over its ceiling, or nearest to it.
-    """
+    """Decide whether one tier may run. The verdict names the tightest window."""
     source = "2do" if tier == CRITICAL else tier.partition(":")[0]
     cap = settings.hard_cap_pct
     if not settings.enabled:
         return BudgetVerdict(allowed=True, reason="the gate is off", source=source)
-    measure = "2do:high" if tier == CRITICAL else tier
-    worst = max(paces, key=lambda each: each.utilization - each.ceilings.get(measure, cap), default=None)
-    ceiling = worst.ceilings.get(measure, cap) if worst else None
+    worst = tightest(paces, tier, settings)
+    ceiling = worst.ceilings.get(tier, cap) if worst else None
     if tier == CRITICAL:
         allowed, reason = True, "critical work always runs"
         ceiling = None
@@ -114,6 +127,13 @@ def judge(
         source=source,
         draining=bool(worst and worst.draining),
     )
+
+
+def tightest(paces: Sequence[QuotaWindowPace], tier: str, settings: BudgetSettings) -> QuotaWindowPace | None:
+    """Return the window that is furthest over a tier's ceiling, or nearest to it."""
+    measure = "2do:high" if tier == CRITICAL else tier
+    cap = settings.hard_cap_pct
+    return max(paces, key=lambda each: each.utilization - each.ceilings.get(measure, cap), default=None)
 
 
 def opens_at(reading: QuotaReading, tier: str, settings: BudgetSettings) -> datetime:
@@ -138,4 +158,4 @@ def _factor(tier: str, settings: BudgetSettings) -> float:
 
 
 def _describe_usage(window: QuotaWindowPace) -> str:
-    return f"the {WINDOW_NAMES[window.key]} is at {window.utilization:.1f}%"
+    return f"the {window.name} is at {window.utilization:.1f}%"

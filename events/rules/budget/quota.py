@@ -1,11 +1,15 @@
-"""The latest reading of each backend's windows."""
+"""The latest reading of each account's windows."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec import Struct, field
 
-from fleetlog.events.budget import BUDGET, WINDOW_LENGTHS, QuotaReadingRecorded, Window
+from fleetlog.events.budget import BUDGET, EVERY_ACCOUNT, WINDOW_LENGTHS, QuotaReadingRecorded, Window
 from fleetlog.events.event import Record
+from fleetlog.events.rules.budget.accounts import ModelAccount
+from fleetlog.events.settings import BudgetSettings
+
+STALE_AFTER = timedelta(minutes=30)
 
 
 class QuotaReading(Struct, frozen=True):
@@ -15,28 +19,45 @@ class QuotaReading(Struct, frozen=True):
     utilization: float
     resets_at: datetime | None
     time: datetime
+    account: str = EVERY_ACCOUNT
+    model: str | None = None
+
+    def is_stale(self, settings: BudgetSettings, now: datetime) -> bool:
+        """Say whether it is so old that use from outside the fleet may have passed it by."""
+        return now - self.time > max(STALE_AFTER, 2 * (settings.poll or timedelta()))
 
 
 class QuotaState(Struct):
-    """The latest reading of each window, by backend."""
+    """The latest reading of each window, account and model, by backend and with the newest last."""
 
-    readings: dict[str, dict[Window, QuotaReading]] = field(default_factory=dict)
+    readings: dict[str, list[QuotaReading]] = field(default_factory=dict)
 
     streams = (BUDGET,)
 
     def apply(self, record: Record) -> None:
         if isinstance(event := record.event, QuotaReadingRecorded):
-            reading = QuotaReading(event.window, event.utilization, event.resets_at, record.time)
-            self.readings.setdefault(event.backend, {})[event.window] = reading
+            new = QuotaReading(
+                event.window, event.utilization, event.resets_at, record.time, event.account, event.model
+            )
+            others = (
+                old
+                for old in self.readings.get(event.backend, ())
+                if (old.window, old.account, old.model) != (new.window, new.account, new.model)
+            )
+            self.readings[event.backend] = [*others, new]
 
-    def current(self, backend: str, now: datetime) -> list[QuotaReading]:
-        """Return a backend's readings whose windows have not reset since.
+    def latest(self, account: ModelAccount) -> list[QuotaReading]:
+        """Return an account's latest reading of each window: its own first, and then those of single models."""
+        own = (each for each in self.readings.get(account.backend, ()) if each.account in (account.name, EVERY_ACCOUNT))
+        newest = {(each.model or "", each.window): each for each in own}
+        return [newest[key] for key in sorted(newest)]
 
-        A reading with no known reset time lasts for its window's length.
-        """
-        known = self.readings.get(backend, {})
+    def unexpired(self, account: ModelAccount, now: datetime) -> list[QuotaReading]:
+        """Return those whose windows have not reset since. With no known reset, a reading lasts a window's length."""
         return [
-            reading
-            for window, length in WINDOW_LENGTHS.items()
-            if (reading := known.get(window)) and now < (reading.resets_at or reading.time + length)
+            each for each in self.latest(account) if now < (each.resets_at or each.time + WINDOW_LENGTHS[each.window])
         ]
+
+    def current(self, account: ModelAccount, now: datetime) -> list[QuotaReading]:
+        """Return the readings that gate the account's model now."""
+        return [each for each in self.unexpired(account, now) if account.is_under(each.model)]

@@ -156,4 +156,5 @@ def _revised(spec: TaskSpec, todo: CalDavTaskFields, fields: Sequence[str]) -> T
         spec,
         from_completion=spec.from_completion and bool(spec.repeat and not is_cron(spec.repeat)),
         hops=0 if {"due", "repeat"} & {*fields} else spec.hops,
+        work_origin=None if {"due", "repeat", "priority", "starred"} & {*fields} else spec.work_origin,
     )

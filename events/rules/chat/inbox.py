@@ -212,9 +212,9 @@ class Inbox(Struct):
             turn.run = turn.started = turn.runner = None
             turn.remembered = is_remembered
             turn.last = finished.outcome
-            if finished.outcome != "interrupted":
+            if finished.outcome not in ("interrupted", "suspended"):
                 turn.fallback_index += 1
-            elif not finished.drained:
+            elif finished.outcome == "interrupted" and not finished.drained:
                 turn.crashes += 1
 
     def is_before_clearing(self, turn: Turn) -> bool:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived
+from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import teammates
 from fleetlog.events.settings import Settings
@@ -26,7 +27,7 @@ def post_reply(
     return post_to(message.origin, *texts, agent=message.agent, markdown=markdown, files=files)
 
 
-def deliver(message: MessageReceived, reply: ReplyContent, settings: Settings) -> list[Event]:
+def deliver(message: MessageReceived, origin: WorkOrigin, reply: ReplyContent, settings: Settings) -> list[Event]:
     """Post a reply, and hand it to each teammate that it mentions, unless the limit on hops is reached."""
     posted = post_reply(message, reply.text, markdown=True, files=reply.files)
     team = teammates(settings, message.agent, message.conversation)
@@ -48,5 +49,6 @@ def deliver(message: MessageReceived, reply: ReplyContent, settings: Settings) -
         quote=message.text,
         attachments=reply.files,
         hops=hops,
+        work_origin=origin,
     )
     return [*posted, *(replace(handed, agent=agent) for agent in called)]

@@ -10,7 +10,6 @@ from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageDeferred, MessageFailed, MessageReplied
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.chat.replies import post_reply
-from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import Outcome, RunFinished
@@ -36,10 +35,6 @@ def next_turns(inbox: Inbox, now: datetime, held: Container[int] = ()) -> list[T
             oldest.setdefault(turn.message.conversation, turn)
     waiting = [turn for turn in oldest.values() if not turn.run and not turn.stopped]
     return waiting[: max(CONVERSATIONS_AT_ONCE - len(inbox.running), 0)]
-
-
-def may_start(inbox: Inbox, control: FleetControlState, turn: Turn, now: datetime) -> bool:
-    return control.may_start and turn in next_turns(inbox, now, control.held)
 
 
 def run_to_join(inbox: Inbox, turn: Turn) -> Turn | None:
@@ -114,6 +109,8 @@ def finish(inbox: Inbox, finished: RunFinished, settings: Settings, now: datetim
         )
         along = (replace(reply, reply_to=other.seq, along_with=turn.seq) for other in inbox.joined_to(turn))
         return [finished, reply, *along]
+    if finished.outcome == "suspended":
+        return [finished]
     if finished.outcome == "interrupted":
         if finished.drained or turn.crashes < RETRIES_AFTER_A_CRASH:
             return [finished]

@@ -43,6 +43,7 @@ MODEL_ALIASES = {
     "opus": "claude-opus-5-5",
     "fable": "claude-fable-5-2",
 }
+_OPEN_WEIGHTS = "gpt-oss"
 _FAMILIES = {"anthropic": r"claude-", "openai": r"gpt-|o\d", "google": r"gemini-"}
 
 
@@ -76,6 +77,13 @@ def _qualified_name(typed: str) -> str:
     if colon:
         return f"{provider.lower()}:{model.strip()}"
     return next((f"{each}:{name}" for each, start in _FAMILIES.items() if re.match(start, name)), name)
+
+
+def is_hosted_only(model: str) -> bool:
+    """Say whether a model runs only at its maker's or in Ollama's cloud, so that a local address must be a gateway."""
+    name = model.lower().rpartition("/")[2]
+    is_proprietary = any(re.match(start, name) for start in _FAMILIES.values()) and _OPEN_WEIGHTS not in name
+    return is_proprietary or name.endswith((":cloud", "-cloud"))
 
 
 def backend_name(runner: str, model: str | None) -> str:

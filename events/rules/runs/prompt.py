@@ -171,4 +171,5 @@ def earlier_attempt(templates: PromptTemplates, last: Outcome | None) -> list[Te
     """Return a note on how the previous attempt ended, if there was one."""
     if last is None:
         return []
-    return [Text.of(templates.interrupted if last == "interrupted" else templates.failed_over.format(outcome=last))]
+    was_cut_off = last in ("interrupted", "suspended")
+    return [Text.of(templates.interrupted if was_cut_off else templates.failed_over.format(outcome=last))]

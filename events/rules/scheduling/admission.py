@@ -1,50 +1,99 @@
-"""Whether a task may start now, and on which backend: the caps, then each backend's parking and the gate."""
+"""Whether work may start now, and on which backend: the caps, then each account's parking and the gate."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fleetlog.events.budget import BudgetVerdictRecorded
-from fleetlog.events.event import Event
 from fleetlog.events.rules.budget import gate
-from fleetlog.events.rules.budget.availability import verdict_key
-from fleetlog.events.rules.budget.caps import BudgetCapRefusal
-from fleetlog.events.rules.fleet.control import raise_alert
-from fleetlog.events.rules.fleet.models import backend_name, chain_for
+from fleetlog.events.rules.budget.accounts import ModelAccount, account_of
+from fleetlog.events.rules.budget.availability import account_in, verdict_key, with_model
+from fleetlog.events.rules.budget.caps import RunSpender, cap_on_runs
+from fleetlog.events.rules.budget.ledger import SpendingCap
+from fleetlog.events.rules.budget.origins import spender_for_task, spender_for_turn, tier_of
+from fleetlog.events.rules.chat import turns
+from fleetlog.events.rules.chat.inbox import Inbox, Turn
+from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.settings import BackendSettings
 
 
 class AdmissionDecision(Struct, frozen=True):
-    """The decision on whether a task may start: the backend that it gets, or the verdicts or the cap against it."""
+    """The decision on whether work may start: the backend that it gets, or the verdicts and the cap against it."""
 
     fallback_index: int = 0
     verdict: BudgetVerdictRecorded | None = None  # the one that lets it through
     refusals: tuple[BudgetVerdictRecorded, ...] = ()
-    capped: BudgetCapRefusal | None = None
-
-
-def tier_of(task: Task) -> str:
-    """Return the budget gate's tier for a task: critical if it is starred, otherwise its source and priority."""
-    return gate.CRITICAL if task.spec.starred else f"{'linear' if task.issue else '2do'}:{task.spec.priority}"
+    capped: SpendingCap | None = None
 
 
 def admit(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> AdmissionDecision:
-    """Check the caps, and then find the first backend in the agent's chain that may run the task."""
-    allowed = scheduler.allowance(agent, task, now)
-    if isinstance(allowed, BudgetCapRefusal):
-        return AdmissionDecision(capped=allowed)
-    settings = scheduler.settings
+    """Find the first backend in the agent's chain that may run a task."""
+    spender = spender_for_task(scheduler.board, task, agent)
+    if capped := cap_before_start(scheduler, spender, now, is_agents_doing=bool(task.spec.work_origin)):
+        return AdmissionDecision(capped=capped)
+    chain = chain_for(scheduler.settings, scheduler.settings.agents[agent], task.spec.model)
+    backends = list(enumerate(chain))[min(task.fallback_index, len(chain) - 1) :]
+    return _first_that_passes(scheduler, spender, tier_of(task), backends, now)
+
+
+def cap_before_start(
+    scheduler: SchedulerState, spender: RunSpender, now: datetime, *, is_agents_doing: bool
+) -> SpendingCap | None:
+    """Return a cap that keeps a run from starting on any backend."""
+    if is_agents_doing and spender.origin:
+        runs = cap_on_runs(spender.origin, scheduler.board, scheduler.settings)
+        if runs.is_reached:
+            return runs
+    return scheduler.reached_cap(spender, now)
+
+
+def cap_on_turn(scheduler: SchedulerState, turn: Turn, now: datetime) -> SpendingCap | None:
+    """Return a cap that refuses a message. Whether its use is billed is left to its run, which sees the login."""
+    return cap_before_start(scheduler, spender_for_turn(turn), now, is_agents_doing=bool(turn.message.work_origin))
+
+
+def hold_on_turn(scheduler: SchedulerState, turn: Turn, now: datetime) -> AdmissionDecision | None:
+    """Return what a message waits for. Only one that goes back to a task waits, as that task would."""
+    origin = turn.message.work_origin
+    agent_settings = scheduler.settings.agents.get(turn.message.agent)
+    if turn.run or not (origin and origin.tier and agent_settings):
+        return None
+    if capped := cap_on_turn(scheduler, turn, now):
+        return AdmissionDecision(capped=capped) if capped.until else None
+    backend = turns.backend_for(turn, scheduler.settings, agent_settings)
+    found = _first_that_passes(scheduler, spender_for_turn(turn), origin.tier, [(0, backend)], now)
+    return None if found.verdict else found
+
+
+def startable_turns(scheduler: SchedulerState, inbox: Inbox, now: datetime) -> list[Turn]:
+    """Return the turns that are next. One that the budget holds keeps no other waiting."""
+    held = {turn.seq for turn in inbox.turns.values() if hold_on_turn(scheduler, turn, now)}
+    return turns.next_turns(inbox, now, scheduler.control.held | held) if scheduler.control.may_start else []
+
+
+def _first_that_passes(
+    scheduler: SchedulerState,
+    spender: RunSpender,
+    tier: str,
+    backends: Iterable[tuple[int, BackendSettings]],
+    now: datetime,
+) -> AdmissionDecision:
     refusals: list[BudgetVerdictRecorded] = []
-    chain = chain_for(settings, settings.agents[agent], task.spec.model)
-    for fallback_index in range(min(task.fallback_index, len(chain) - 1), len(chain)):
-        backend = backend_name(chain[fallback_index].runner, chain[fallback_index].model)
-        verdict = verdict_on(scheduler, backend, tier_of(task), now)
-        if passes(verdict):
+    capped = None
+    for fallback_index, backend in backends:
+        account = account_of(scheduler.settings, spender.agent, backend)
+        is_billed = scheduler.availability.is_billed(account)
+        if is_billed and (reached := scheduler.reached_cap(replace(spender, is_billed=True), now)):
+            capped = reached
+        elif passes(verdict := verdict_on(scheduler, account, tier, now)):
             return AdmissionDecision(fallback_index, verdict, tuple(refusals))
-        refusals.append(verdict)
-    return AdmissionDecision(refusals=tuple(refusals))
+        else:
+            refusals.append(verdict)
+    return AdmissionDecision(refusals=tuple(refusals), capped=capped)
 
 
 def passes(verdict: BudgetVerdictRecorded) -> bool:
@@ -52,23 +101,29 @@ def passes(verdict: BudgetVerdictRecorded) -> bool:
     return verdict.allowed or not verdict.enforced
 
 
-def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime) -> BudgetVerdictRecorded:
-    """Return the verdict on one tier of a backend, from its parking or else from the budget gate."""
-    if parked := scheduler.availability.parking(backend, now):
-        # A run on a parked backend would only fail, so this applies to critical work and in shadow mode too.
-        reason = f"{backend} is parked ({parked.outcome})"
-        return BudgetVerdictRecorded(
-            backend=backend, tier=tier, allowed=False, enforced=True, reason=reason, resets_at=parked.until
-        )
-    settings = scheduler.settings.budget
-    paces = [gate.pace(reading, settings, now) for reading in scheduler.quota.current(backend, now)]
-    verdict = gate.judge(paces, tier, settings, unreadable=scheduler.availability.is_unreadable(backend, settings))
-    window = next((pace for pace in paces if pace.key == verdict.governing_window), None)
-    return BudgetVerdictRecorded(
-        backend=backend,
+def verdict_on(scheduler: SchedulerState, account: ModelAccount, tier: str, now: datetime) -> BudgetVerdictRecorded:
+    """Return the verdict on one tier of an account, from its parking or else from the budget gate."""
+    refusal = BudgetVerdictRecorded(
+        backend=account.backend,
+        account=account.name,
+        model=account.model,
         tier=tier,
+        allowed=False,
+        enforced=True,
+        reason="",
+    )
+    if parked := scheduler.availability.parking(account, now):
+        # A run on a parked account would only fail, so this applies to critical work and in shadow mode too.
+        reason = f"{with_model(account_in(parked))} is parked ({parked.outcome})"
+        return replace(refusal, reason=reason, resets_at=parked.until)
+    settings = scheduler.settings.budget
+    paces = [gate.pace(reading, settings, now) for reading in scheduler.quota.current(account, now)]
+    verdict = gate.judge(paces, tier, settings, unreadable=scheduler.availability.is_unreadable(account, settings))
+    window = gate.tightest(paces, tier, settings) if verdict.governing_window else None
+    return replace(
+        refusal,
         allowed=verdict.allowed,
-        enforced=settings.enabled and settings.mode == "enforce",
+        enforced=settings.is_enforced,
         reason=verdict.reason,
         window=verdict.governing_window,
         utilization=window.utilization if window else None,
@@ -86,25 +141,9 @@ def verdict_changes(
     A blocked tier is judged again until it opens, whether or not any work waits for it.
     """
     recorded = scheduler.availability.verdicts
-    blocked = (verdict_on(scheduler, old.backend, old.tier, now) for old in recorded.values() if not old.allowed)
+    blocked = (verdict_on(scheduler, account_in(old), old.tier, now) for old in recorded.values() if not old.allowed)
     current = {verdict_key(verdict): verdict for verdict in (*blocked, *refusals)}
     return [new for key, new in current.items() if key not in recorded or _gist(new) != _gist(recorded[key])]
-
-
-def cap_alert(scheduler: SchedulerState, capped: BudgetCapRefusal, agent: str, now: datetime) -> list[Event]:
-    """Raise an alert that a daily cap is reached, unless only other runs' reservations are in the way."""
-    if capped.for_now:
-        return []
-    who = "The fleet" if capped.scope == "fleet" else agent
-    text = f"{who} starts no more runs today: {capped.reason}. Raise that cap, or wait for midnight."
-    return raise_alert(
-        scheduler.control, cap_subject(agent if capped.scope == "agent" else None), text, now, capped.until
-    )
-
-
-def cap_subject(agent: str | None) -> str:
-    """Return the subject of the alert on an agent's daily cap or, with None, on the fleet's."""
-    return f"cap/agent/{agent}" if agent else "cap/fleet"
 
 
 def _gist(verdict: BudgetVerdictRecorded) -> tuple[bool, bool]:

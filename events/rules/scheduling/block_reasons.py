@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.rules.budget import gate
+from fleetlog.events.rules.budget.availability import account_in
 from fleetlog.events.rules.changes.review import why_behind_a_change
 from fleetlog.events.rules.issues.issue_queue import why_withheld
-from fleetlog.events.rules.scheduling.admission import admit
+from fleetlog.events.rules.scheduling.admission import AdmissionDecision, admit
 from fleetlog.events.rules.scheduling.heartbeat import awaits_run, eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
@@ -63,21 +64,22 @@ def block_reason_of(scheduler: SchedulerState, task: Task, locks: TaskFileLocks,
 
 def _reason_for_agent(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> BlockReason | None:
     admission = admit(scheduler, task, agent, now)
-    if admission.capped:
-        return BlockReason(admission.capped.reason, admission.capped.until)
-    return (
-        None
-        if admission.verdict
-        else _soonest([_reason_for_refusal(scheduler, each, now) for each in admission.refusals])
-    )
+    return None if admission.verdict else reason_for_admission(scheduler, admission, now)
+
+
+def reason_for_admission(scheduler: SchedulerState, refused: AdmissionDecision, now: datetime) -> BlockReason:
+    """Return the cap or the verdict, of those against some work, that lifts first."""
+    capped = [BlockReason(refused.capped.reason, refused.capped.until)] if refused.capped else []
+    return _soonest([*capped, *(_reason_for_refusal(scheduler, each, now) for each in refused.refusals)])
 
 
 def _reason_for_refusal(scheduler: SchedulerState, refusal: BudgetVerdictRecorded, now: datetime) -> BlockReason:
-    if parked := scheduler.availability.parking(refusal.backend, now):
+    account = account_in(refusal)
+    if parked := scheduler.availability.parking(account, now):
         return BlockReason(refusal.reason, parked.until)
-    readings = scheduler.quota.current(refusal.backend, now)
+    readings = scheduler.quota.current(account, now)
     opens = max((gate.opens_at(reading, refusal.tier, scheduler.settings.budget) for reading in readings), default=now)
-    return BlockReason(f"{refusal.backend}: {refusal.reason}", opens if opens > now else None)
+    return BlockReason(f"{account.key}: {refusal.reason}", opens if opens > now else None)
 
 
 def _soonest(reasons: list[BlockReason]) -> BlockReason:

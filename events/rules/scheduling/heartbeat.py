@@ -6,11 +6,13 @@ from datetime import UTC, datetime, timedelta
 
 from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.event import Event
+from fleetlog.events.rules.budget.origins import spender_for_task
 from fleetlog.events.rules.changes.review import why_behind_a_change
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.issues.issue_queue import blocks_other_work, is_withdrawn, why_withheld
 from fleetlog.events.rules.issues.issue_work import announce_claim
-from fleetlog.events.rules.scheduling.admission import AdmissionDecision, admit, cap_alert, verdict_changes
+from fleetlog.events.rules.scheduling.admission import AdmissionDecision, admit, verdict_changes
+from fleetlog.events.rules.scheduling.budget_alerts import cap_alert, outdated_alerts
 from fleetlog.events.rules.scheduling.reminders import post_due_reminders
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
@@ -78,6 +80,8 @@ def _may_take(scheduler: SchedulerState, task: Task, agent: str) -> bool:
         return False
     if change and change.is_sent_back and spec.list == TEAM_LIST and _is_at_work(scheduler, change.agent):
         return agent == change.agent  # a revision goes to its author
+    if task.asker and spec.list == TEAM_LIST and _is_at_work(scheduler, task.asker):
+        return agent == task.asker  # and an answer to whoever asked
     if not spec.role or not workflow:
         return takes_jobs and spec.list in (agent, TEAM_LIST)
     if agent == spec.role.avoid:
@@ -100,12 +104,12 @@ def next_change(scheduler: SchedulerState, now: datetime) -> datetime | None:
         for task in scheduler.board.tasks.values()
         if not task.parked
     ]
-    times += [parked.until for parked in scheduler.availability.parked.values()]
+    times += [parked.until for parked in scheduler.availability.parkings(now)]
     return min((time for time in times if time > now), default=None)
 
 
 def _tidy(scheduler: SchedulerState, now: datetime) -> list[Event]:
-    """End one claim that ran out or whose issue was withdrawn, or else clear the alerts of tasks no longer parked."""
+    """End one claim that ran out or whose issue was withdrawn, or else clear the alerts whose cause is gone."""
     for task in scheduler.board.tasks.values():
         if task.claim and not task.live_claim(now):
             reason = f"The claim {task.claim.claim} of {task.claim.agent} ran out before the task was finished."
@@ -115,7 +119,7 @@ def _tidy(scheduler: SchedulerState, now: datetime) -> list[Event]:
     # A person's change to an issue unparks it with no board event, so its alert has to be cleared here.
     parked = {parked_subject(task.id) for task in scheduler.board.tasks.values() if task.parked}
     ended = (each for each in scheduler.control.alerts if each.startswith(parked_subject("")) and each not in parked)
-    return clear_alerts(scheduler.control, *ended)
+    return clear_alerts(scheduler.control, *ended, *outdated_alerts(scheduler, now))
 
 
 def _candidates(
@@ -153,7 +157,7 @@ def _first_of_each_kind(scheduler: SchedulerState, now: datetime) -> list[Task]:
     for task in ready_tasks(board, scheduler.settings, now):
         spec = task.spec
         kind: object = (spec.list, spec.script, spec.role and spec.role.avoid, _admission_key(task))
-        if task.issue or task.id in board.changes.open:
+        if task.issue or task.asker or task.id in board.changes.open:
             kind = task.id
         if kind in firsts or locks.against(task) or awaits_run(board, task) or why_behind_a_change(board, task):
             continue
@@ -165,19 +169,23 @@ def _first_of_each_kind(scheduler: SchedulerState, now: datetime) -> list[Task]:
 def _admission_key(task: Task) -> tuple[object, ...]:
     """Return every field of a task that `admit` reads, as a key under which to cache its result."""
     spec = task.spec
-    caps = (task.usd, task.tokens, spec.max_usd, spec.max_tokens, spec.role and spec.role.workflow)
+    spent = task.id if task.claims else None  # only a task that has run can have been charged
+    caps = (spent, spec.work_origin, spec.role and spec.role.workflow)
     return (spec.starred, spec.priority, not task.issue, task.fallback_index, spec.model, caps)
 
 
 def _act_on_admission(
     scheduler: SchedulerState, task: Task, agent: str, admission: AdmissionDecision, now: datetime
 ) -> list[Event]:
-    """Act on an admission: serve the task, park it at its own cap, or raise an alert on a daily cap."""
+    """Act on an admission: serve the task, park it at its own cap, or raise the alert on any other."""
     capped = admission.capped
-    if capped and capped.scope == "task" and not capped.for_now:
-        return scheduler.transition(task, agent, now).park(capped.reason, task.stalls)
     if admission.verdict is None:
-        return cap_alert(scheduler, capped, agent, now) if capped else []
+        if not capped:
+            return []
+        alert = cap_alert(scheduler, capped, spender_for_task(scheduler.board, task, agent), now)
+        # A subagent that waited for its origin would keep its parent waiting too.
+        is_final = capped.scope == "task" or (task.spec.role and not capped.until)
+        return [*alert, *(scheduler.transition(task, agent, now).park(capped.reason, task.stalls) if is_final else ())]
     return [admission.verdict, *_serve(scheduler, task, agent, admission.fallback_index, now)]
 
 

@@ -149,8 +149,8 @@ def settle(
         return transition.defer(now + COOLDOWN_AFTER_SKIP, stalled=False)
     if outcome == "interrupted":
         return transition.release(finished, stalled=not finished.drained)
-    if outcome in PARKING_TIMES:
-        # The backend is parked in the same append, so the next tick takes a fallback or waits.
+    if outcome in PARKING_TIMES or outcome == "suspended":
+        # The account is parked or over its cap by now, so the next tick takes a fallback or waits.
         return transition.release(finished)
     agent_settings = scheduler.settings.agents.get(job.agent)
     if outcome != "capped" and agent_settings and job.fallback_index + 1 < len(agent_settings.chain):

@@ -5,7 +5,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.events.rules.budget.availability import BackendAvailabilityState
-from fleetlog.events.rules.budget.caps import BudgetCapRefusal, RunAllowance, SpendLedger, allowance
+from fleetlog.events.rules.budget.caps import RunSpender, caps_on
+from fleetlog.events.rules.budget.ledger import SpendingCap, SpendLedger
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.rules.fleet.control import FleetControlState
@@ -31,10 +32,11 @@ class SchedulerState(Struct, frozen=True):
     def settings(self) -> Settings:
         return self.settings_state.settings
 
-    def allowance(self, agent: str, task: Task | None, now: datetime) -> RunAllowance | BudgetCapRefusal:
-        """Return what a new run of this agent may spend, or the cap that keeps it from starting."""
-        family = self.board.workflows.family_of(task.spec) if task else None
-        return allowance(self.spend, self.settings, agent, task, now, family)
+    def caps_on(self, spender: RunSpender, now: datetime) -> list[SpendingCap]:
+        return caps_on(spender, self.spend, self.board, self.settings, now)
+
+    def reached_cap(self, spender: RunSpender, now: datetime) -> SpendingCap | None:
+        return next((cap for cap in self.caps_on(spender, now) if cap.is_reached), None)
 
     def transition(self, task: Task, agent: str, now: datetime, usage: Usage = _UNKNOWN) -> TaskTransitionBuilder:
         """Return the transitions by which this agent's attempt at a task can end."""

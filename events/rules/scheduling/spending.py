@@ -1,53 +1,86 @@
-"""What a run's start and end mean for the caps and for its backend."""
+"""What the caps and the gate mean for a run that is open, and what its end means for them."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from fleetlog.events.budget import RunBudgetReserved, RunCostSettled
+from msgspec import Struct
+
+from fleetlog.events.budget import BillingDetected, RunCostCharged, RunCostSettled
 from fleetlog.events.event import Event
-from fleetlog.events.rules.budget.availability import update_parking
-from fleetlog.events.rules.budget.caps import RunAllowance
-from fleetlog.events.rules.fleet.control import clear_alerts
-from fleetlog.events.rules.scheduling.admission import cap_subject
+from fleetlog.events.rules.budget.accounts import ModelAccount
+from fleetlog.events.rules.budget.availability import AccountOutcome, update_parking
+from fleetlog.events.rules.budget.caps import RunSpender
+from fleetlog.events.rules.budget.gate import CRITICAL, WINDOW_NAMES
+from fleetlog.events.rules.budget.ledger import SpendingCap
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.runners import traits_of
-from fleetlog.events.runs import RunFinished, RunStarted, Usage
-from fleetlog.events.tasks import SCRIPTS
+from fleetlog.events.runs import Outcome, RunFinished, RunStarted, Usage
 
 
-def reserve(scheduler: SchedulerState, started: RunStarted, allowed: RunAllowance) -> list[Event]:
-    """Reserve a starting run's allowance against the caps, and clear their alerts."""
-    if started.agent == SCRIPTS:
-        return []
-    # A runner that does not report cost or tokens is never charged for them, so it reserves none.
-    traits = traits_of(started.runner)
-    usd = allowed.usd if traits.reports_cost else None
-    tokens = allowed.tokens if traits.reports_tokens else None
-    task = scheduler.board.tasks.get(started.task or "")
-    family = scheduler.board.workflows.family_of(task.spec) if task else None
-    reserved = RunBudgetReserved(
-        run=started.run, agent=started.agent, usd=usd, tokens=tokens, family=family.first.family if family else None
-    )
-    # A run that may start shows that a cap which stopped others was raised.
-    lifted = clear_alerts(scheduler.control, cap_subject(None), cap_subject(started.agent))
-    return [reserved, *lifted] if usd or tokens else lifted
+class RunHalt(Struct, frozen=True):
+    """The reason why a run may not ask its model again."""
+
+    outcome: Outcome
+    error: str
+    cap: SpendingCap | None = None
+
+
+def charge(scheduler: SchedulerState, spender: RunSpender, account: ModelAccount) -> list[Event]:
+    """Record what an open run has spent, and whether its account is billed, as far as either is new."""
+    assert spender.run
+    events: list[Event] = []
+    if spender.is_billed != scheduler.availability.is_billed(account):
+        events.append(
+            BillingDetected(
+                backend=account.backend, account=account.name, model=account.model, billed=spender.is_billed
+            )
+        )
+    last = scheduler.spend.charged.get(spender.run)
+    if spender.usage != (last[1].usage if last else Usage()):
+        events.append(
+            RunCostCharged(
+                run=spender.run, agent=spender.agent, usage=spender.usage, origin=spender.origin, family=spender.family
+            )
+        )
+    return events
+
+
+def halt_of(scheduler: SchedulerState, spender: RunSpender, account: ModelAccount, now: datetime) -> RunHalt | None:
+    """Return why a run must end before its next request. Background work is suspended for what time will lift."""
+    tier = spender.origin.tier if spender.origin else None
+    if cap := scheduler.reached_cap(spender, now):
+        if tier and cap.until:
+            return RunHalt("suspended", f"It was suspended, since {cap.reason}. It goes on after midnight.", cap)
+        return RunHalt("capped", f"It was stopped, since {cap.reason}. Raise that cap with {cap.fix}.", cap)
+    settings = scheduler.settings.budget
+    if not tier or tier == CRITICAL or not settings.is_enforced:
+        return None
+    for reading in scheduler.quota.current(account, now):
+        if reading.utilization >= settings.hard_cap_pct:
+            return RunHalt(
+                "suspended",
+                f"It was suspended, since {account.key}'s {WINDOW_NAMES[reading.window]} is at"
+                f" {reading.utilization:.1f}%, and the hard cap is {settings.hard_cap_pct:g}%."
+                " It goes on when the gate opens.",
+            )
+    return None
 
 
 def settle(
-    scheduler: SchedulerState,
-    finished: RunFinished,
-    task: str | None,
-    backend: str | None,
-    retry_at: datetime | None,
-    now: datetime,
+    scheduler: SchedulerState, started: RunStarted, finished: RunFinished, ended: AccountOutcome | None, now: datetime
 ) -> list[Event]:
-    """Record what a finished run spent, and park or unpark its backend."""
+    """Record what a finished run spent, and park or unpark its account."""
     events: list[Event] = []
-    if finished.usage != Usage() or finished.run in scheduler.spend.reserved:
-        events.append(RunCostSettled(run=finished.run, agent=finished.agent, usage=finished.usage, task=task))
-    if backend:
-        zone = ZoneInfo(scheduler.settings.timezone)
-        events += update_parking(
-            scheduler.availability, scheduler.control, backend, finished.outcome, retry_at, now, zone
+    if finished.usage != Usage() or finished.run in scheduler.spend.charged:
+        events.append(
+            RunCostSettled(
+                run=finished.run,
+                agent=finished.agent,
+                usage=finished.usage,
+                task=started.task,
+                origin=started.work_origin,
+            )
         )
+    if ended:
+        zone = ZoneInfo(scheduler.settings.timezone)
+        events += update_parking(scheduler.availability, scheduler.control, ended, now, zone)
     return events

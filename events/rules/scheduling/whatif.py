@@ -6,10 +6,14 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.events.budget import QuotaReadingRecorded, RunBudgetReserved, RunCostSettled
+from fleetlog.events.budget import QuotaReadingRecorded, RunCostCharged, RunCostSettled
 from fleetlog.events.event import Record
-from fleetlog.events.rules.budget.caps import BudgetCapRefusal
-from fleetlog.events.rules.scheduling.admission import admit, passes, tier_of, verdict_on
+from fleetlog.events.rules.budget.accounts import ModelAccount
+from fleetlog.events.rules.budget.availability import account_in, with_model
+from fleetlog.events.rules.budget.caps import RunSpender
+from fleetlog.events.rules.budget.origins import spender_for_task, tier_of
+from fleetlog.events.rules.fleet.models import backend_name
+from fleetlog.events.rules.scheduling.admission import admit, passes, verdict_on
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.heartbeat import eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
@@ -42,7 +46,7 @@ class WhatIfSimulation(Struct):
     judged: dict[str, WhatIfRunOutcome] = field(default_factory=dict)  # by run
     let_through: dict[str, WhatIfRunOutcome] = field(default_factory=dict)  # by task, until it runs
     _held_starts: set[int] = field(default_factory=set)
-    _spared: dict[tuple[str, str], float] = field(default_factory=dict)  # percent of each backend's window
+    _spared: dict[tuple[str, str], float] = field(default_factory=dict)  # percent of each account's window
 
     def __post_init__(self) -> None:
         self._override_settings()
@@ -57,7 +61,7 @@ class WhatIfSimulation(Struct):
                 self.judged[event.run].cost_usd = event.usage.cost_usd
             case QuotaReadingRecorded():
                 simulated = replace(record, event=self._without_held_runs(record, event))
-        is_spared = isinstance(event, RunBudgetReserved | RunCostSettled) and self._is_held(event.run)
+        is_spared = isinstance(event, RunCostCharged | RunCostSettled) and self._is_held(event.run)
         _feed(self.real, record)
         if not is_spared:
             _feed(self.other, simulated)
@@ -105,12 +109,19 @@ class WhatIfSimulation(Struct):
         now = record.time
         task = other.board.tasks.get(started.task or "")
         judged = WhatIfRunOutcome(run=started.run, task=started.task, agent=started.agent, started=now, time=now)
-        allowed = other.allowance(started.agent, task, now)
+        account = ModelAccount(backend_name(started.runner, started.model), started.account, started.model)
+        spender = (
+            spender_for_task(other.board, task, started.agent)
+            if task
+            else RunSpender(agent=started.agent, origin=started.work_origin)
+        )
+        tier = spender.origin.tier if spender.origin else None
+        capped = other.reached_cap(replace(spender, is_billed=other.availability.is_billed(account)), now)
         if earlier := self.let_through.pop(started.task or "", None):
             judged.change, judged.time, judged.reason = "earlier", earlier.time, earlier.reason
-        elif isinstance(allowed, BudgetCapRefusal) and not allowed.for_now:
-            judged.change, judged.reason = "held", allowed.reason
-        elif task and not passes(verdict := verdict_on(other, started.runner, tier_of(task), now)):
+        elif capped:
+            judged.change, judged.reason = "held", capped.reason
+        elif tier and not passes(verdict := verdict_on(other, account, tier, now)):
             judged.change, judged.reason = "held", verdict.reason
         if judged.change == "held":
             self._held_starts.add(record.seq)
@@ -118,9 +129,10 @@ class WhatIfSimulation(Struct):
 
     def _without_held_runs(self, record: Record, reading: QuotaReadingRecorded) -> QuotaReadingRecorded:
         """Return a reading without what the held runs used. A rise is attributed to the run that reported it."""
-        key = (reading.backend, reading.window)
-        current = self.real.quota.current(reading.backend, record.time)
-        before = next((each for each in current if each.window == reading.window), None)
+        account = account_in(reading)
+        key = (with_model(account), reading.window)
+        known = self.real.quota.unexpired(account, record.time)
+        before = next((each for each in known if (each.window, each.model) == (reading.window, reading.model)), None)
         if not before:
             self._spared[key] = 0
         elif record.cause in self._held_starts:

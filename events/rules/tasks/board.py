@@ -6,7 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fleetlog.events import tasks
-from fleetlog.events.budget import BUDGET, RunCostSettled
+from fleetlog.events.budget import BUDGET, OriginExhausted, RunCostSettled, RunCounted
 from fleetlog.events.changes import ChangeSentBack, LeftoverWorkKept
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record, agent_stream
@@ -20,6 +20,7 @@ from fleetlog.events.text import Text
 
 _RELEASED_CLAIMS_KEPT = 200
 _COMPLETIONS_KEPT = 100
+_ORIGINS_KEPT = 300  # beside those of open tasks
 
 
 class TaskRemark(Struct):
@@ -38,6 +39,14 @@ class RecentCompletion(Struct, frozen=True):
     seq: int
     time: datetime
     event: tasks.TaskCompleted
+
+
+class OriginTotals(Struct, omit_defaults=True):
+    """What one origin has led to."""
+
+    runs: int = 0  # by agents' own doing
+    usage: Usage = Usage()  # that was charged to it, if it is a task
+    is_exhausted: bool = False
 
 
 class Task(Struct, omit_defaults=True):
@@ -61,8 +70,10 @@ class Task(Struct, omit_defaults=True):
     settled_changes: int = 0
     is_sent_back: bool = False  # it is to be revised now, even if it repeats and its next time has not come
     round_began: int = 0  # the seq at which a repeating task moved on to its next time
+    rounds: int = 0  # rises with each time of a repeat, and with each reopening
     remarks: list[TaskRemark] = field(default_factory=list)
     question: tasks.TaskAsked | None = None  # that waits for an answer
+    asker: str | None = None  # the agent that last asked one, whose session has the work so far
     # The fields below count from when the task was last completed or reopened.
     failures: int = 0
     stalls: int = 0  # runs that made no progress
@@ -79,15 +90,21 @@ class Task(Struct, omit_defaults=True):
         return self.claim if self.lease_until and now < self.lease_until else None
 
     @property
+    def round(self) -> str:
+        """The name under which it is an origin now."""
+        return f"{self.id}/{self.rounds}"
+
+    @property
     def unheard(self) -> list[TaskRemark]:
         return [remark for remark in self.remarks if not remark.heard_by]
 
     def apply(self, event: TaskEvent, record: Record) -> None:
         if isinstance(event, tasks.TaskCompleted | tasks.TaskSkipped) and event.next_due:
             self.round_began = record.seq
+            self.rounds += 1
         match event:
             case tasks.TaskAsked():
-                self.question = event
+                self.question, self.asker = event, event.agent
             case tasks.TaskTold(text=text):
                 # Any word to a task that waits lets it go on. It asks again if that was no answer.
                 asked, self.question = self.question, None
@@ -114,7 +131,7 @@ class Task(Struct, omit_defaults=True):
                 self._end_claim(stalled=False)
                 self.is_sent_back = False
                 self.reply = event.summary
-                self.question = None
+                self.question = self.asker = None
                 self.remarks = [] if next_due else self.remarks  # which a revision still has
                 if next_due:
                     self.due = next_due
@@ -156,6 +173,7 @@ class Task(Struct, omit_defaults=True):
 
     def reset_attempts(self) -> None:
         """Unpark the task, and reset its rest, failures and spend."""
+        self.rounds += 1
         self.parked = False
         self.rest_until = None
         self.lapsed = ()
@@ -178,6 +196,7 @@ class Board(Struct):
     changes: ChangesState = field(default_factory=ChangesState)
     in_review: dict[str, Task] = field(default_factory=dict)  # the done tasks that a revision could reopen
     lately: list[RecentCompletion] = field(default_factory=list)
+    origins: dict[str, OriginTotals] = field(default_factory=dict)  # the one that was last used is last
 
     streams = (BOARD, BUDGET, LINEAR, LINEAR_OUTBOX)
 
@@ -203,18 +222,46 @@ class Board(Struct):
                 self._apply_task_event(event, record)
             case IssueSeen() as seen:
                 issue = Issue.of(seen, record.time)
-                # An issue can leave the board and come back. Counting claims from the seq keeps their ids unique.
-                self.tasks[seen.task] = Task(seen.task, 0, issue.spec, record.time, issue, claims=record.seq)
+                # An issue can leave the board and come back. Counting from the seq keeps its ids unique.
+                self.tasks[seen.task] = Task(
+                    seen.task, 0, issue.spec, record.time, issue, claims=record.seq, rounds=record.seq
+                )
             case IssueUnwatched(task=name):
                 self.tasks.pop(name, None)
             case IssueEvent(task=name) if (task := self.tasks.get(name)) and task.issue:
                 if task.issue.apply(record):
                     task.reset_attempts()
                 task.spec = task.issue.spec
-            case RunCostSettled(task=str(name), usage=usage) if task := self.tasks.get(name):
-                task.charge(usage)
-                if (family := self.workflows.family_of(task.spec)) and family.first.task in self.tasks:
-                    self.tasks[str(family.first.task)].charge(usage)
+            case RunCostSettled():
+                self._charge(event, named)
+            case RunCounted(origin=origin):
+                self._totals_of(origin).runs += 1
+            case OriginExhausted(origin=origin):
+                self._totals_of(origin).is_exhausted = True
+
+    def _charge(self, settled: RunCostSettled, own: Task | None) -> None:
+        """Charge a run to its task, to a subagent's parent, and to the task that it goes back to."""
+        family = self.workflows.family_of(own.spec) if own else None
+        names = {settled.task, family.first.task if family else None}
+        if settled.origin and (payer := settled.origin.payer):
+            self._totals_of(payer.round).usage += settled.usage
+            if (task := self.tasks.get(payer.task)) and task.round == payer.round:
+                names.add(task.id)
+        for name in names:
+            if name in self.tasks:
+                self.tasks[name].charge(settled.usage)
+
+    def _totals_of(self, origin: str) -> OriginTotals:
+        totals = self.origins.pop(origin, OriginTotals())
+        self.origins[origin] = totals
+        if len(self.origins) % _ORIGINS_KEPT == 0:
+            kept = set(list(self.origins)[-_ORIGINS_KEPT:])
+            for task in self.tasks.values():
+                kept.add(task.round)
+                if of_task := task.spec.work_origin:
+                    kept.update((of_task.id, of_task.payer.round if of_task.payer else ""))
+            self.origins = {name: each for name, each in self.origins.items() if name in kept}
+        return totals
 
     def _apply_to_changes(self, record: Record, task: Task | None) -> None:
         if settled := self.changes.apply(record, task.spec if task else None):
@@ -227,7 +274,7 @@ class Board(Struct):
 
     def _reopen(self, task: Task, sent_back: ChangeSentBack) -> None:
         """Put a task back on the board for a revision. One of a plan comes back as a task of its own."""
-        task.spec = replace(task.spec, role=None, branch=sent_back.conflict_with or task.spec.branch)
+        task.spec = replace(task.spec, role=None, work_origin=None, branch=sent_back.conflict_with or task.spec.branch)
         task.done = None
         task.is_sent_back = True
         task.reset_attempts()

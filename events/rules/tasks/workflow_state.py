@@ -122,7 +122,7 @@ class WorkflowProjectState(Struct, omit_defaults=True):
 
 
 class SubagentTree(Struct, omit_defaults=True):
-    """A root run and all its subagents, which share its allowance."""
+    """A root run and all its subagents, which share its cap."""
 
     first: workflows.ParentRun
     own: Usage  # the root run's own usage

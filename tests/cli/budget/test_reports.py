@@ -33,9 +33,10 @@ def test_the_report_counts_local_days_and_its_csv_holds_no_formula(board):
         ("model", "'@m", "1.5", ""),
         ("day", "2031-01-01", "1.5", ""),
         ("day", "2031-01-02", "", ""),
+        ("project", "/", "1.5", ""),
     ]
     assert "$1.50 or more" in board("budget", "report", "--by", "agent").stdout
-    assert board("budget", "report", "--by", "issue").stderr == "No run on a Linear issue has ended in that time.\n"
+    assert board("budget", "report", "--by", "issue").stderr == "No run on a Linear issue counts in that time.\n"
 
 
 @pytest.mark.parametrize("reading", [(), ("--resets-at", "-1h"), ("--resets-at", "2d")])

@@ -17,6 +17,7 @@ from urllib.parse import parse_qsl
 import trustme
 
 from tests.support.servers.loopback import LoopbackServer, QuietHandler
+from tests.support.servers.model_server import SPARK
 
 CODE = "the-one-time-code-of-the-stand-in"
 FILES = {
@@ -97,6 +98,25 @@ def _jwt(expires):
     return ".".join(urlsafe_b64encode(part.encode()).decode().rstrip("=") for part in parts)
 
 
+def _codex_usage(quota):
+    def limit(*windows):
+        named = zip(("primary_window", "secondary_window"), windows, strict=False)
+        return {"allowed": True, "limit_reached": False} | {
+            name: {
+                "used_percent": used,
+                "limit_window_seconds": hours * 3600,
+                "reset_after_seconds": 60,
+                "reset_at": at,
+            }
+            for name, (used, hours, at) in named
+        }
+
+    own = limit((quota.five_hour, 5, quota.five_hour_resets), (quota.seven_day, 168, quota.seven_day_resets))
+    spark = {"limit_name": SPARK, "metered_feature": "codex_bengalfox"}
+    spark["rate_limit"] = limit((quota.spark, 5, quota.five_hour_resets))
+    return {"plan_type": "plus", "rate_limit": own, "additional_rate_limits": [spark] * (quota.spark is not None)}
+
+
 class LoginHandler(QuietHandler):
     def do_CONNECT(self):
         self.wfile.write(b"HTTP/1.1 200 Connected\r\n\r\n")
@@ -108,6 +128,8 @@ class LoginHandler(QuietHandler):
     def do_GET(self):
         if not self.server.accepts(self.headers.get("authorization", "").removeprefix("Bearer ")):
             return self.reply(401, {"type": "error", "error": {"type": "authentication_error", "message": "Refused."}})
+        if self.path.endswith("/wham/usage"):
+            return self.reply(200, _codex_usage(self.server.models.quota))
         if not self.path.startswith("/api/oauth/"):
             return self.reply(404, {})
         account = {"uuid": "a", "email": "kim@example.invalid"}

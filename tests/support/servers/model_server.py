@@ -6,7 +6,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from threading import Event
@@ -18,6 +18,7 @@ from tests.support.servers.loopback import LoopbackServer, QuietHandler
 
 KEY = "dummy-key-for-the-stand-in"
 UNKNOWN_MODEL = "no-such-model"
+SPARK = "GPT-5.3-Codex-Spark"
 # For the api runner, one model of each protocol.
 MODELS = (
     "anthropic:claude-sonnet-5-5",
@@ -26,6 +27,13 @@ MODELS = (
     "ollama:qwen3:8b",
     "studio:a-local-model",
 )
+# For a million tokens: of input, of cached input, of output.
+PRICES = {
+    "claude-sonnet-5-6": (2, 0.1, 10),
+    "claude-sonnet-5-5": (2, 0.1, 10),
+    "claude-sonnet-4-5": (3, 0.3, 15),
+    "gpt-5.2": (1.75, 0.175, 14),
+}
 _HEADING = re.compile(
     r"# (?:The message to answer|Your task,|Your issue,|(A message that came while|A word on your task))"
 )
@@ -66,9 +74,27 @@ class Quota:
     five_hour_resets: int = field(default_factory=lambda: int(time.time()) + 3600)
     seven_day_resets: int = field(default_factory=lambda: int(time.time()) + 84 * 3600)
 
+    spent_model = None  # one whose own week is used up
+    spark = None  # the percent of a window that one of Codex's models has to itself
+
     @property
     def spent(self):
         return self.five_hour >= 100
+
+
+@dataclass
+class Charge:
+    """What the server bills for one request: as much as it has sent a count of."""
+
+    request: str
+    model: str
+    input: int = 0
+    output: int = 0
+
+    @property
+    def usd(self):
+        fresh, cached, output = PRICES[self.model]
+        return (self.input and (self.input - 200) * fresh + 200 * cached + self.output * output) / 10**6
 
 
 class ModelServer(LoopbackServer):
@@ -83,6 +109,8 @@ class ModelServer(LoopbackServer):
         self._first_request = None
         self.accepts = lambda key: key == KEY
         self.requests = []
+        self.bill = []
+        self.counts_tokens = False  # of each request, in place of its step's figure
         self.ids = count(1)
 
     def on(self, cue, *steps):
@@ -170,17 +198,22 @@ class ModelServer(LoopbackServer):
             fleetlog.instance.settings_file.write_text(fleetlog.instance.settings_file.read_text() + table)
         fleetlog.instance.env_file.write_text(f"{fleetlog.instance.env_file.read_text()}STAND_IN_KEY={KEY}\n")
 
-    def create_agent(self, fleetlog, name, runner):
+    def create_agent(self, fleetlog, name, runner, *, is_billed=False):
         """Create an agent on a real CLI, with a lived-in home of its own. It is sandboxed where that works."""
         home = fleetlog.folder / f"{name}-home"
         shutil.rmtree(home, ignore_errors=True)
         populate_home(home)
-        pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in self.environment(runner, home).items())
+        env = self.environment(runner, home)
+        if is_billed and runner == "claude":
+            env["ANTHROPIC_API_KEY"] = env.pop("CLAUDE_CODE_OAUTH_TOKEN")
+        pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in env.items())
         fleetlog("agent", "create", name, "--runner", runner, "--sandbox", SANDBOX)
         fleetlog.set(f"agents.{name}.env", f"{{{pairs}}}")
 
 
 class ModelHandler(QuietHandler):
+    is_model_spent = False
+
     def do_GET(self):
         quota = self.server.quota
         if self.path == "/api/tags":
@@ -219,17 +252,22 @@ class ModelHandler(QuietHandler):
             return self.reply(
                 200, {"capabilities": ["completion", "tools"], "model_info": {"qwen3.context_length": 40_960}}
             )
-        if self.server.quota.spent:
+        self.is_model_spent = str(self.server.quota.spent_model) in body["model"]
+        if self.server.quota.spent or self.is_model_spent:
             return self.refuse(429, "usage_limit_reached" if dialect is dialects.Responses else "rate_limit_error")
         if self.server.is_out():
             return self.refuse(self.server.status, _ERRORS.get(self.server.status, "api_error"))
         if (results := dialect.results(body, self.headers)) is None:
             return self.refuse(400, "invalid_request_error")
         step = self.step(body, results)
+        self.server.bill.append(charge := Charge(json.dumps(body), body["model"]))
+        step = replace(step, tokens=len(charge.request) // 4) if self.server.counts_tokens else step
         self.begin(200, "application/x-ndjson" if dialect is dialects.Ollama else "text/event-stream")
         for piece in dialect.stream(step, body, next(self.server.ids)):
             if piece is not dialects.HOLD:
                 self.wfile.write(piece.encode())
+                charge.input = step.tokens if '"usage": {' in piece else charge.input
+                charge.output = 50 if '"output_tokens": 50' in piece else charge.output
             elif step.is_cut or (step.held and not step.held.wait(120)):
                 break
         return None
@@ -258,16 +296,22 @@ class ModelHandler(QuietHandler):
         for name, value in (
             ("content-type", content_type),
             *headers,
-            *(self.quota_headers() if status == 200 or self.server.quota.spent else ()),
+            *(self.quota_headers() if status == 200 or self.server.quota.spent or self.is_model_spent else ()),
         ):
             self.send_header(name, value)
         self.end_headers()
 
     def quota_headers(self):
         quota, unified = self.server.quota, "anthropic-ratelimit-unified"
-        yield f"{unified}-status", "rejected" if quota.spent else "allowed"
-        yield f"{unified}-reset", quota.five_hour_resets
-        yield f"{unified}-representative-claim", "five_hour"
+        yield f"{unified}-status", "rejected" if quota.spent or self.is_model_spent else "allowed"
+        yield f"{unified}-reset", quota.seven_day_resets if self.is_model_spent else quota.five_hour_resets
+        claim = f"seven_day_{quota.spent_model}" if self.is_model_spent else "five_hour"
+        yield f"{unified}-representative-claim", claim
+        if quota.spark is not None:
+            yield "x-codex-bengalfox-limit-name", SPARK
+            yield "x-codex-bengalfox-primary-used-percent", quota.spark
+            yield "x-codex-bengalfox-primary-window-minutes", 300
+            yield "x-codex-bengalfox-primary-reset-at", quota.five_hour_resets
         for short, place, minutes, used, reset in (
             ("5h", "secondary", 300, quota.five_hour, quota.five_hour_resets),
             ("7d", "primary", 10_080, quota.seven_day, quota.seven_day_resets),

@@ -66,7 +66,7 @@ export const icon = (name) => svg("svg", { class: "icon", viewBox: "0 0 24 24", 
 export const iconButton = (name, label, onclick) => h("button.round", { type: "button", "aria-label": label, title: label, onclick }, icon(name));
 
 const TONES = {
-  ok: "good", working: "busy", running: "busy", claimed: "busy", starting: "warn", waiting: "warn", high: "warn",
+  ok: "good", working: "busy", running: "busy", claimed: "busy", starting: "warn", waiting: "warn", suspended: "warn", high: "warn",
   bypass: "warn", idle: "good", asleep: "", stopped: "", contained: "", plan: "busy", low: "", medium: "",
 };
 

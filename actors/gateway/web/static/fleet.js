@@ -1,6 +1,6 @@
 import { act, get } from "./api.js";
 import { avatar, empty, h, icon, pill, swap } from "./dom.js";
-import { ago, count, length, money, total, when } from "./format.js";
+import { ago, cost, count, length, when } from "./format.js";
 import { drafts } from "./live.js";
 import { chatLink } from "./shell.js";
 
@@ -33,7 +33,7 @@ function agentCard(agent, claims) {
     h(
       "div.row.faint",
       h("span.grow", `${agent.runs_24h} runs in 24 h`, agent.failed_24h > 0 && `, ${agent.failed_24h} failed`, agent.waiting > 0 && `, ${agent.waiting} waiting`),
-      money(agent.cost_usd_24h),
+      cost({ cost_usd: agent.cost_usd_24h, billed_usd: agent.billed_usd_24h, estimated_usd: agent.estimated_usd_24h }),
     ),
   );
 }
@@ -42,10 +42,10 @@ const RUNS = [
   ["Run", (run) => h("a", { href: `#/run/${run.id}` }, run.id)],
   ["Agent", (run) => run.agent],
   ["For", (run) => (run.task ? h("a", { href: `#/why/${run.task}` }, run.task) : "a message"), "wide"],
-  ["Outcome", (run) => pill(run.outcome)],
+  ["Outcome", (run) => pill(run.failed && run.outcome === "ok" ? "failed" : run.outcome)],
   ["Started", (run) => when(run.started), "wide"],
   ["Took", (run) => (run.finished ? length((new Date(run.finished) - new Date(run.started)) / 1000) : ""), "number wide"],
-  ["Cost", (run) => money(run.cost_usd), "number"],
+  ["Cost", (run) => cost(run), "number"],
 ];
 
 export function fleet() {
@@ -62,7 +62,7 @@ export function fleet() {
         "div.figures",
         figure("Working", `${agents.filter((agent) => agent.runs.length).length} of ${agents.length}`, "agents"),
         figure("Tasks", tasks.open + tasks.claimed + tasks.parked, `${tasks.claimed} claimed, ${tasks.parked} parked`),
-        figure("Last 24 hours", money(total(agents.map((agent) => agent.cost_usd_24h))), `${total(agents.map((agent) => agent.runs_24h)) ?? 0} runs`),
+        figure("Last 24 hours", cost(status.spent_24h), `${status.spent_24h.runs} runs`),
         figure("The log", count(status.seq), "events"),
       ),
       h("h2", "Agents"),

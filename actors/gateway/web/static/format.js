@@ -45,3 +45,10 @@ export const count = (number) => (number == null ? "–" : new Intl.NumberFormat
 export const total = (values) => (values.some((value) => value != null) ? values.reduce((sum, value) => sum + (value ?? 0), 0) : null);
 
 export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+/** A cost, with a mark if any of it is an estimate, and with what of it a subscription covers. */
+export function cost({ cost_usd: usd, billed_usd: billed, estimated_usd: estimated }) {
+  const shown = `${estimated ? "~" : ""}${money(usd)}`;
+  if (!usd || billed == null || billed > usd - 1e-6) return shown;
+  return billed ? `${shown} (${money(billed)} billed)` : `${shown} notional`;
+}

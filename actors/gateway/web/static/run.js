@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { h, pill, swap } from "./dom.js";
 import { figure } from "./fleet.js";
-import { count, exact, length, money, when } from "./format.js";
+import { cost, count, exact, length, when } from "./format.js";
 import { chatLink } from "./shell.js";
 import { timeline } from "./timeline.js";
 
@@ -38,7 +38,7 @@ export function run({ id }) {
       figure("Agent", found.agent, found.model ?? found.runner),
       figure("Took", found.seconds == null ? "–" : length(found.seconds), `from ${when(found.started)}`),
       figure("Tokens in", count(usage.input_tokens), `${count(usage.output_tokens)} out`),
-      figure("Cost", money(usage.cost_usd), found.mode ?? found.runner),
+      figure("Cost", cost(usage), found.mode ?? found.runner),
     );
     swap(causes, chain(found.why));
     const [trigger, ...prompts] = scenes.filter((scene) => scene.kind === "input");

@@ -8,7 +8,7 @@ from threading import Event
 import psutil
 import pytest
 
-from fleetlog.actors.agent.runners.opencode_login import opencode_login
+from fleetlog.actors.agent.runners.opencode.login import opencode_login
 from fleetlog.actors.host.processes import end_trees
 from fleetlog.events.runs import ToolReturned
 from tests.support.running import of_type, run

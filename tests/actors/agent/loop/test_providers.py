@@ -44,7 +44,7 @@ def test_a_turn_streams_calls_tools_sees_images_and_counts_its_cost(loop, models
         "Written.",
     ]
     assert (result.usage.input_tokens, result.usage.output_tokens) == (3600, 150)
-    cost = {"ollama": 0, "studio": None}.get(model.partition(":")[0], pytest.approx(0.005, abs=0.004))
+    cost = {"ollama": 0, "studio": pytest.approx(0.06525)}.get(model.partition(":")[0], pytest.approx(0.005, abs=0.004))
     assert result.usage.cost_usd == cost
     first, *_, last = (json.dumps(request, ensure_ascii=False) for request in models.requests)
     assert "You like tea." in first
@@ -98,8 +98,8 @@ def test_a_stop_ends_a_stream_and_a_command(loop, work):
 
 
 def test_a_server_with_no_price_list_takes_its_prices_from_the_settings(loop):
-    prices = {"settings": ProviderSettings(input_usd=1, output_usd=10)}
-    assert loop(model=MODELS[4], prices=prices)[0].usage.cost_usd == pytest.approx(0.0017)
+    prices = {"studio": ProviderSettings(input_usd=1, output_usd=10)}
+    assert loop(model=MODELS[4], own_prices=prices)[0].usage.cost_usd == pytest.approx(0.0017)
 
 
 def test_a_real_local_model_chats_and_ollama_refuses_what_does_not_fit(tmp_path):

@@ -31,7 +31,7 @@ def test_a_turn_with_a_tool_call_becomes_steps_a_reply_and_a_cost(runner, run_cl
     assert (returned.call, returned.output.body.decode().strip(), returned.is_error) == (call.call, "déjà", False)
     assert (result.usage.input_tokens, result.usage.cached_tokens, result.usage.output_tokens) == (2400, 400, 100)
     assert of_type(steps, UsageReported)[-1].usage.tokens == 2500
-    assert result.usage.cost_usd is None if runner == "codex" else result.usage.cost_usd > 0
+    assert result.usage.cost_usd > 0
     sent = json.dumps(models.requests[0])
     assert "You like tea." in sent
     assert "x END-OF-PROMPT" in sent

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from fleetlog.actors.agent.runners.claude_output import ClaudeOutputParser
-from fleetlog.actors.agent.runners.codex_output import CodexOutputParser
-from fleetlog.actors.agent.runners.opencode_output import OpenCodeOutputParser
+from fleetlog.actors.agent.runners.claude.output import ClaudeOutputParser
+from fleetlog.actors.agent.runners.codex.output import CodexOutputParser
+from fleetlog.actors.agent.runners.opencode.output import OpenCodeOutputParser
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.events.runs import Usage
 from tests.support.running import request
@@ -26,7 +26,7 @@ def read_in_chunks(name, output, size, tmp_path):
     transcript = parser(name, tmp_path)
     for start in range(0, len(output), size):
         transcript.feed(output[start : start + size])
-    return transcript.result.outcome, transcript.usage.tokens, transcript.result.reply
+    return transcript.result.outcome, transcript.meter.usage.tokens, transcript.result.reply
 
 
 @pytest.mark.parametrize(
@@ -71,10 +71,10 @@ def test_output_that_the_real_clis_printed_is_understood(third_party, tmp_path):
 
 def test_cumulative_totals_are_not_added_up(tmp_path):
     transcript = parser("codex", tmp_path)
-    assert transcript.usage == Usage()
+    assert transcript.meter.usage == Usage()
     lines = [*CODEX_START, codex_usage(9100, 100), codex_usage(9100, 100), codex_usage(9250, 150)]
     transcript.feed(printed(lines))
-    assert transcript.usage.tokens == 250
+    assert transcript.meter.usage.tokens == 250
 
 
 def test_lines_of_an_unknown_shape_are_passed_over(tmp_path):

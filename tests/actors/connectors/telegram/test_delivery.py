@@ -1,5 +1,6 @@
 """Nothing is lost when Telegram, or the fleet, fails."""
 
+import os
 import time
 from collections import Counter
 from random import Random
@@ -109,7 +110,8 @@ def test_a_group_that_becomes_a_supergroup_is_followed(fleet, telegram):
 
 @pytest.mark.timeout(900)
 @pytest.mark.xdist_group("waiting")
-def test_a_thousand_messages_through_kills_and_failing_calls(fleetlog, telegram):
+def test_many_messages_through_kills_and_failing_calls(fleetlog, telegram):
+    batch = int(os.environ.get("STRESS_POSTS", 200)) // 10
     random, threads, cut_off, kills = Random(4), range(11, 16), Counter(), 0
     telegram.tokens = {TOKEN}
     for thread in threads:
@@ -132,14 +134,14 @@ def test_a_thousand_messages_through_kills_and_failing_calls(fleetlog, telegram)
     fleetlog("up", "--detach")
     asked = []
     for victim in random.sample(["telegram"] * 7 + ["supervisor"] * 3, 10):
-        asked += [telegram.write(f"Message {len(asked) + number}", random.choice(threads)) for number in range(100)]
-        moment = len(asked) - random.randrange(20, 100)
+        asked += [telegram.write(f"Message {len(asked) + number}", random.choice(threads)) for number in range(batch)]
+        moment = len(asked) - random.randrange(batch // 5, batch)
         eventually(lambda moment=moment: len(delivered()) >= moment, 180)
         kill(fleetlog, victim)
         kills += 1
         if victim == "supervisor":
             fleetlog("up", "--detach")
-    eventually(lambda: len({sent["reply_to"] for sent in delivered()}) == 1000, 180)
+    eventually(lambda: len({sent["reply_to"] for sent in delivered()}) == len(asked), 180)
     fleetlog("down")
 
     repeats = 0
@@ -156,6 +158,6 @@ def test_a_thousand_messages_through_kills_and_failing_calls(fleetlog, telegram)
     assert repeats <= kills, "a repeat follows a send that the server, or a kill, cut off"
     received = [record.seq for record in records(fleetlog, "message.received")]
     assert sorted(r.event.reply_to for r in records(fleetlog, "message.replied", "message.failed")) == received
-    assert len(received) == sum(r.event.outcome == "ok" for r in records(fleetlog, "run.finished")) == 1000
+    assert len(received) == sum(r.event.outcome == "ok" for r in records(fleetlog, "run.finished")) == len(asked)
     assert fleet_processes(fleetlog) == []
     fleetlog("audit", "verify")

@@ -6,8 +6,9 @@ import pytest
 
 from fleetlog.actors.agent.broker.verbs import read_verbs
 from fleetlog.actors.agent.loop.subagent_tools import allows
-from fleetlog.actors.agent.runners import claude, opencode
 from fleetlog.actors.agent.runners.assets import unenforced_limits
+from fleetlog.actors.agent.runners.claude import runner as claude
+from fleetlog.actors.agent.runners.opencode import runner as opencode
 from fleetlog.actors.instance.assets.catalogue import read_catalogue
 from fleetlog.actors.instance.assets.layers import ConfigLayer
 from fleetlog.actors.instance.assets.sidecars import read_sidecars

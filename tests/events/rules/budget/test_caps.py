@@ -1,39 +1,87 @@
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
-from fleetlog.events.budget import RunBudgetReserved
-from fleetlog.events.rules.budget.caps import allowance
+from fleetlog.events.budget import BillingDetected, RunCostCharged
+from fleetlog.events.rules.budget.caps import RunSpender
 from fleetlog.events.rules.budget.forecast import forecast
-from fleetlog.events.rules.scheduling.spending import reserve
 from fleetlog.events.runs import Usage
-from fleetlog.events.settings import AgentCapSettings, AgentSettings, FleetCapSettings
+from fleetlog.events.settings import AgentCapSettings, AgentSettings, BackendSettings, FleetCapSettings, SettingsChanged
 from tests.support.given import HOUR, NOON
 from tests.support.scheduler_story import SchedulerStory, of_type
 
-
-def for_chat(world, agent="ada"):
-    return allowance(world.scheduler.spend, world.scheduler.settings, agent, None, world.now)
+BILLED = BillingDetected(backend="claude", account="default", model=None, billed=True)
 
 
-def test_a_run_gets_the_least_of_its_caps():
+def for_chat(world, agent="ada", usd=0, *, is_billed=True):
+    """The cap that a run has reached, if it has spent this."""
+    usage = Usage(cost_usd=usd, billed_usd=usd * is_billed)
+    return world.scheduler.reached_cap(RunSpender(agent=agent, run="r0", usage=usage, is_billed=is_billed), world.now)
+
+
+def test_with_no_setting_billed_use_stops_at_ten_dollars_a_run_and_fifty_a_day():
+    world = SchedulerStory()
+    assert (for_chat(world, usd=9.99), for_chat(world, usd=10).fix) == (None, "`fleetlog budget cap --run 20`")
+    assert for_chat(world, usd=500, is_billed=False) is None
+    for billed in (0, 45):
+        world.add()
+        world.finish(*world.serve(), usd=45, billed=billed)
+    assert (for_chat(world, usd=4.99), for_chat(world, usd=5).fix) == (None, "`fleetlog budget cap --day 100`")
+
+
+@pytest.mark.parametrize(
+    ("caps", "limit"),
+    [({"run_usd": 30}, 30), ({"billed_run_usd": 30}, 30), ({"task_usd": 30}, 10), ({"run_tokens": 10**9}, 10)],
+)
+def test_a_written_cap_takes_the_place_of_the_default(caps, limit):
+    assert for_chat(SchedulerStory(caps=FleetCapSettings(**caps)), usd=40).limit == limit
+
+
+def test_a_tasks_own_cap_takes_the_place_of_the_default_for_its_runs():
+    world = SchedulerStory()
+    spender = world.spender(world.add(max_usd=30), usage=Usage(cost_usd=20, billed_usd=20), is_billed=True)
+    assert world.scheduler.reached_cap(spender, world.now) is None
+
+
+def test_at_the_billed_cap_of_the_day_a_subscription_goes_on_and_a_fallback_takes_over():
+    fallback = (BackendSettings(runner="codex"),)
+    world = SchedulerStory({"ada": AgentSettings(), "bo": AgentSettings(fallback=fallback)})
+    world(BILLED, RunCostCharged(run="r1", agent="ada", usage=Usage(cost_usd=50, billed_usd=50)))
+    held, other = world.add(), world.add("bo")
+    events = world.tick()
+    assert [(job.task, job.fallback_index) for job in of_type(events, "job.assigned")] == [(other, 1)]
+    assert "`fleetlog budget cap --day 100`" in of_type(events, "alert.raised")[0].text.content
+    assert world.block_reason(held).until == NOON + 12 * HOUR
+
+
+def test_a_run_meets_the_least_of_its_caps():
     world = SchedulerStory(
         {"ada": AgentSettings(caps=AgentCapSettings(run_usd=2))}, caps=FleetCapSettings(run_usd=1, fleet_day_usd=5)
     )
-    assert for_chat(world).usd == 2
+    assert (for_chat(world, usd=1.5), for_chat(world, usd=2).setting) == (None, "agents.ada.caps.run_usd")
     world.add()
     world.finish(*world.serve(), usd=4.5)
-    assert for_chat(world).usd == 0.5
-    assert "caps.fleet_day_usd" in for_chat(world).exceeded_by(Usage(cost_usd=0.6))
+    assert for_chat(world, usd=0.6, is_billed=False).setting == "caps.fleet_day_usd"
 
 
-def test_runs_at_once_cannot_each_spend_what_is_left():
+def test_runs_at_once_see_what_the_others_have_spent_and_none_waits():
     world = SchedulerStory(("ada", "bo"), caps=FleetCapSettings(run_usd=4, fleet_day_usd=5))
-    world(RunBudgetReserved(run="r1", agent="ada", usd=4, tokens=None))
-    assert for_chat(world, "bo").usd == 1
-    world(RunBudgetReserved(run="r2", agent="bo", usd=1, tokens=None))
-    assert for_chat(world, "bo").for_now
+    for run, usd in (("r1", 1), ("r1", 3), ("r0", 1)):
+        world(RunCostCharged(run=run, agent="ada", usage=Usage(cost_usd=usd)))
+    assert (for_chat(world, "bo", 1.9), for_chat(world, "bo", 2).spent) == (None, 5)
+
+
+@pytest.mark.parametrize("caps", [{}, {"fleet_day_usd": 9}])
+def test_the_alert_on_a_cap_clears_when_that_is_unset_or_raised(caps):
+    world = SchedulerStory(caps=FleetCapSettings(fleet_day_usd=5))
+    world.add(), world.add()
+    world.finish(*world.serve(), usd=6)
+    world.tick()
+    assert list(world.scheduler.control.alerts) == ["cap/fleet"]
+    world(SettingsChanged(settings=replace(world.scheduler.settings, caps=FleetCapSettings(**caps), agents={})))
+    world.tick()
+    assert world.scheduler.control.alerts == {}
 
 
 @pytest.mark.parametrize(
@@ -69,10 +117,3 @@ def test_the_forecast_follows_the_last_days_rate():
     assert (fast.reaches_cap, fast.time) == (True, NOON + 18 * HOUR)
     slow = forecast([(NOON, 24)], reset, 95, NOON)
     assert (slow.reaches_cap, slow.utilization) == (False, pytest.approx(42))
-
-
-def test_a_run_that_reports_no_cost_keeps_no_chat_waiting():
-    world = SchedulerStory(("ada", "bo"), caps=FleetCapSettings(run_usd=5, fleet_day_usd=5))
-    started = SimpleNamespace(task=None, run="r1", agent="bo", runner="command")
-    world(*reserve(world.scheduler, started, for_chat(world, "bo")))
-    assert for_chat(world).usd == 5

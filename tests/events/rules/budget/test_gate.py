@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetlog.events.budget import QuotaReadingRecorded
+from fleetlog.events.rules.budget.accounts import ModelAccount
 from fleetlog.events.rules.budget.gate import FACTORS, judge, opens_at, pace
 from fleetlog.events.rules.budget.quota import QuotaReading, QuotaState
 from fleetlog.events.settings import BudgetSettings
@@ -98,8 +99,8 @@ def test_the_latest_reading_counts_until_its_window_resets():
         QuotaReadingRecorded(backend="claude", window="five_hour", utilization=99, resets_at=NOON + 2 * HOUR),
         QuotaReadingRecorded(backend="claude", window="five_hour", utilization=10, resets_at=NOON + HOUR),
     )
-    assert [reading.utilization for reading in quota.current("claude", NOON)] == [10]
-    assert quota.current("claude", NOON + HOUR) == quota.current("codex", NOON) == []
+    assert [reading.utilization for reading in quota.current(ModelAccount("claude"), NOON)] == [10]
+    assert quota.current(ModelAccount("claude"), NOON + HOUR) == quota.current(ModelAccount("codex"), NOON) == []
 
 
 @given(st.floats(1, 94.9), st.sampled_from(list(FACTORS)))

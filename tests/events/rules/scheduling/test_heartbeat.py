@@ -4,9 +4,11 @@ import pytest
 
 from fleetlog.events.control import FleetPaused, FleetResumed, FleetStarted
 from fleetlog.events.duration import Duration
+from fleetlog.events.rules.budget.accounts import ModelAccount
 from fleetlog.events.rules.scheduling import usage_polls
 from fleetlog.events.settings import AgentSettings, BackendSettings, BudgetSettings, TaskSchedulerSettings
-from fleetlog.events.tasks import TEAM_LIST
+from fleetlog.events.tasks import TEAM_LIST, TaskAsked, TaskTold
+from fleetlog.events.text import Text
 from tests.support.given import HOUR, MINUTE, NOON
 from tests.support.scheduler_story import SchedulerStory, of_type
 
@@ -159,7 +161,7 @@ def test_runs_that_meet_an_expired_login_raise_one_alert():
 def test_unreadable_usage_leaves_only_high_work_and_alerts_hourly():
     world, events = SchedulerStory(("ada", "bo"), budget=BudgetSettings(poll=2 * MINUTE)), []
     for _ in range(60):
-        events += world(*usage_polls.record_failed_poll(world.scheduler, "HTTP 500", world.now))
+        events += world(*usage_polls.record_failed_poll(world.scheduler, ModelAccount("claude"), "HTTP 500", world.now))
         world.now += 2 * MINUTE
     world.add("ada", priority="medium")
     high = world.add("bo", priority="high")
@@ -184,3 +186,13 @@ def test_a_script_passes_the_gate_and_takes_no_slot():
     world.read(99)
     world.add("_team", script="backup")
     assert [job.agent for job in world.serve()] == ["_scripts"]
+
+
+def test_an_answer_to_the_teams_task_goes_to_the_agent_that_asked():
+    world = SchedulerStory(("ada", "bo"))
+    task = world.add("_team")
+    [job] = world.serve()
+    world(TaskAsked(task=task, agent=job.agent, question=Text.of("Which?")))
+    world.finish(job, word=None)
+    world(TaskTold(task=task, text=Text.of("That."), answers=True))
+    assert [each.agent for each in world.serve()] == [job.agent]

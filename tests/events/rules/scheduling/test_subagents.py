@@ -1,12 +1,12 @@
 import pytest
 
 from fleetlog.actors.agent.run_plan import RunPlanner
-from fleetlog.events.budget import RunBudgetReserved
+from fleetlog.events.budget import RunCostCharged
 from fleetlog.events.rules.chat.inbox import Inbox, Job
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling import workflow_endings
-from fleetlog.events.runs import RunFinished
+from fleetlog.events.runs import RunFinished, Usage
 from fleetlog.events.settings import AgentSettings, FleetCapSettings
 from fleetlog.events.tasks import WorkflowRole
 from fleetlog.events.text import Text
@@ -16,29 +16,33 @@ from tests.support.scheduler_story import SchedulerStory, of_type
 
 
 def delegate(world, task, **begun):
-    name, parent = world.board.workflows.next_id, ParentRun(run="r1", task=task, family="r1", usd=8)
+    name, parent = world.board.workflows.next_id, ParentRun(run="r1", task=task, family="r1")
     world(WorkflowBegun(workflow=name, kind="subagent", title=Text.of("Help"), project="/shop", parent=parent, **begun))
     return world.add(role=WorkflowRole(workflow=name, kind="help"))
 
 
-def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
-    world = SchedulerStory(caps=FleetCapSettings(task_usd=8))
+def test_subagents_at_once_share_their_parents_cap_and_count_toward_its_task():
+    def reached(task, usd):
+        return world.scheduler.reached_cap(world.spender(task, run="r9", usage=Usage(cost_usd=usd)), world.now)
+
+    world = SchedulerStory(caps=FleetCapSettings(run_usd=8))
     parent = world.add()
     world.serve()
-    first = delegate(world, parent)
-    assert world.scheduler.allowance("ada", world.board.tasks[first], world.now).usd == 2
-    world.finish(*world.serve(), usd=7)
-    assert world.board.tasks[parent].usd == 7
+    delegate(world, parent)
+    world.finish(*world.serve(), usd=4)
+    assert world.board.tasks[parent].usd == 4
 
-    second = delegate(world, parent)
-    assert world.scheduler.allowance("ada", world.board.tasks[second], world.now).usd == 1
-    [job] = world.serve()
-    world(RunBudgetReserved(run=f"r{world.seq + 2}", agent="ada", usd=1, tokens=None, family="r1"))
-    third = delegate(world, parent)
-    assert (world.serve(), world.board.tasks[third].parked) == ([], False)
-    world.finish(job, usd=1)
+    second, third = delegate(world, parent), delegate(world, parent)
+    assert len(world.serve()) == 2
+    world(RunCostCharged(run="r1", agent="ada", usage=Usage(cost_usd=1)))
+    world(RunCostCharged(run="r2", agent="ada", usage=Usage(cost_usd=2), family="r1"))
+    assert (reached(second, 0.9), reached(third, 1).spent) == (None, 8)
+    assert world.scheduler.reached_cap(world.spender(parent, run="r1", usage=Usage(cost_usd=2)), world.now)
+
+    world(RunCostCharged(run="r1", agent="ada", usage=Usage(cost_usd=2)))
+    world(*world.transition(third).release())
     assert world.serve() == []
-    assert "the cap of its parent r1 is $8" in world.board.tasks[third].trouble.content
+    assert "caps.run_usd is $8.00" in world.board.tasks[third].trouble.content
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,14 @@
 """What the lines that OpenCode prints mean. It prints no result, so the reply is the text of its last step."""
 
-from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE
+import time
+
+from fleetlog.actors.agent.runners.opencode.login import LOGIN_FILE
+from fleetlog.actors.agent.runners.opencode.usage import OpenCodeUsageCounter
 from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult, Steer
-from fleetlog.events.runs import Usage
+
+_SUBAGENTS_EVERY_S = 0.25
 
 
 class OpenCodeOutputParser(CliOutputParser):
@@ -17,6 +21,8 @@ class OpenCodeOutputParser(CliOutputParser):
         super().__init__(request, report, cancel)
         self._texts: list[str] = []
         self._steps = 0
+        self._counter = OpenCodeUsageCounter(request, self.meter, since_ms=int(time.time() * 1000))
+        self._subagents_read_at = 0.0
         self.session_id: str | None = None
         self.steers: list[Steer] = []  # for which it is being ended between two steps
         self.given: list[Steer] = []  # that it was started with
@@ -29,6 +35,8 @@ class OpenCodeOutputParser(CliOutputParser):
                     self.request.mailbox.confirm(self.given.pop(0).seq)
                 self._texts = []
                 self.result = None
+                self._counter.begin((line.get("part") or {}).get("messageID"))
+                self.model = self._counter.model
             case {"type": "text", "part": {"text": str(text)}}:
                 self._texts.append(text)
                 self.report_text(text)
@@ -42,22 +50,28 @@ class OpenCodeOutputParser(CliOutputParser):
 
     def _on_step_finished(self, step: Json) -> None:
         self._steps += 1
-        if step.get("reason") not in ("tool-calls", "unknown", "error"):
+        goes_on = step.get("reason") in ("tool-calls", "unknown", "error")
+        self._read_subagents()
+        tokens = self._counter.finish(step, "goes_on" if goes_on else "answered")
+        self.session.context_tokens = tokens.input + tokens.output
+        if not goes_on:
             self.result = RunResult(outcome="ok", reply="\n\n".join(self._texts))
         elif self.request.max_turns and self._steps >= self.request.max_turns:
             self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
         elif not self.steers:
             self.steers = self.request.mailbox.take()
-        tokens = step["tokens"]
-        cache = tokens.get("cache") or {}
-        usage = Usage(
-            input_tokens=tokens["input"] + cache.get("read", 0) + cache.get("write", 0),
-            cached_tokens=cache.get("read", 0),
-            output_tokens=tokens["output"] + tokens.get("reasoning", 0),
-            cost_usd=step.get("cost"),
-        )
-        self.session.context_tokens = usage.tokens
-        self.report_usage(self.usage + usage)
+
+    def poll(self) -> None:
+        if time.monotonic() > self._subagents_read_at + _SUBAGENTS_EVERY_S:
+            self._read_subagents()
+
+    def conclude(self) -> None:
+        self._read_subagents()
+
+    def _read_subagents(self) -> None:
+        self._subagents_read_at = time.monotonic()
+        if self.session_id:
+            self._counter.read_subagents(self.session_id)
 
     def is_over(self) -> bool:
         return bool(self.steers) or super().is_over()

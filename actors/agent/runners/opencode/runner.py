@@ -11,21 +11,20 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import is_opencode_name, normalize_tool_names
-from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE, opencode_login
-from fleetlog.actors.agent.runners.opencode_output import OpenCodeOutputParser
-from fleetlog.actors.agent.runners.opencode_session import export_session, import_session
+from fleetlog.actors.agent.runners.opencode.login import LOGIN_FILE, opencode_login
+from fleetlog.actors.agent.runners.opencode.output import OpenCodeOutputParser
+from fleetlog.actors.agent.runners.opencode.session import export_session, import_session
+from fleetlog.actors.agent.runners.opencode.usage import SETTINGS, opencode_tariff
 from fleetlog.actors.agent.runners.probe import InstalledAgentCli
 from fleetlog.actors.agent.runners.program import scratch_folder
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.spec import (
     ANTHROPIC_HOSTS,
     OPENAI_HOSTS,
-    CliSettingsSources,
     CommandLine,
     RunnerSpec,
 )
 from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles, under
-from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
@@ -158,18 +157,8 @@ SPEC = RunnerSpec(
     login=LoginSpec(file=LOGIN_FILE, login_command="opencode auth login", sharing=opencode_login),
     check_access=_check_model,
     model_hosts=(*ANTHROPIC_HOSTS, *OPENAI_HOSTS, "generativelanguage.googleapis.com"),
-    settings=CliSettingsSources(
-        layer_file=".opencode/opencode.json",
-        files=(
-            EnvOverridablePath(".config", "opencode/opencode.json", moved_by="XDG_CONFIG_HOME"),
-            EnvOverridablePath(".config", "opencode/opencode.jsonc", moved_by="XDG_CONFIG_HOME"),
-            EnvOverridablePath(
-                ".config/opencode/config.json", "", moved_by="OPENCODE_CONFIG"
-            ),  # which names the file itself
-        ),
-        file_variable="OPENCODE_CONFIG",
-        json_variable="OPENCODE_CONFIG_CONTENT",
-    ),
+    tariff=opencode_tariff,
+    settings=SETTINGS,
     home_files=CliHomeFiles(
         settings=under(".config/opencode", "opencode.json opencode.jsonc"),
         instructions=(".config/opencode/AGENTS.md", ".claude/CLAUDE.md"),

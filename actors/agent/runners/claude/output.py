@@ -4,15 +4,17 @@ import re
 import time
 from datetime import datetime
 
-from fleetlog.actors.agent.runners.claude_input import ClaudeStdinWriter
-from fleetlog.actors.agent.runners.claude_login import LOGIN_FILE
+from fleetlog.actors.agent.runners.claude.account import WINDOWS
+from fleetlog.actors.agent.runners.claude.input import ClaudeStdinWriter
+from fleetlog.actors.agent.runners.claude.login import LOGIN_FILE
+from fleetlog.actors.agent.runners.claude.usage import ClaudeUsageCounter
 from fleetlog.actors.agent.runners.cli_sessions import SessionFile
-from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json, from_epoch, validated_usage
+from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json, from_epoch, reading_of
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.agent.spending.prices import Tariff
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
-from fleetlog.events.budget import WINDOW_LENGTHS
-from fleetlog.events.runs import Outcome, Usage
+from fleetlog.events.runs import Outcome
 
 _ERRORS: dict[str, Outcome] = {
     "authentication_failed": "login",
@@ -20,10 +22,10 @@ _ERRORS: dict[str, Outcome] = {
     "rate_limit": "quota",
     "server_error": "overload",
 }
-_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 _LOG_IN = "Run `claude` and log in, or give the agent a key in its env."
 _CONFIG_FOLDER = EnvOverridablePath(".claude", "", moved_by="CLAUDE_CONFIG_DIR")
 _COST_LINE = re.compile(rb'\{"type": ?"cost-state"')
+_SUBAGENTS_EVERY_S = 0.25
 _MOST_REFUSALS = 3  # the first two can be of a token that has just been replaced
 
 
@@ -35,8 +37,9 @@ class ClaudeOutputParser(CliOutputParser):
 
     def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         super().__init__(request, report, cancel)
-        self._requests: dict[str, Json] = {}  # the usage of each, which every one of its blocks repeats
-        self._streaming = ""
+        self._counter = ClaudeUsageCounter(self.meter)
+        self._subagents_read_at: float | None = None  # None until it has had one
+        self._limited_model: str | None = None
         self._error = ""
         self._retry_at: datetime | None = None
         self.input = ClaudeStdinWriter(request)
@@ -55,7 +58,11 @@ class ClaudeOutputParser(CliOutputParser):
             case {"type": "system", "subtype": "init", "model": str(model)}:
                 self.model = model
                 self.session.note_version(str(line.get("claude_code_version", "")))
+                if line.get("apiKeySource") not in (None, "none"):  # as from a project's settings
+                    self._begin_billing()
                 self._turn_began()
+            case {"type": "system", "subtype": "task_started"}:
+                self._subagents_read_at = 0
             case {"type": "command_lifecycle", "command_uuid": str(message), "state": str(state)}:
                 self._on_message_state(message, state)
             case {"type": "system", "subtype": "session_state_changed", "state": str(state)}:
@@ -93,8 +100,19 @@ class ClaudeOutputParser(CliOutputParser):
 
     def poll(self) -> None:
         self.file.save_if_due()
+        if self._subagents_read_at is not None and time.monotonic() > self._subagents_read_at + _SUBAGENTS_EVERY_S:
+            self._read_subagents()
         if self._can_steer and not self.is_finished():
             self._steers |= {self.input.say(steer.text): steer.seq for steer in self.request.mailbox.take()}
+
+    def _read_subagents(self) -> None:
+        if self._subagents_read_at is not None and (folder := self.file.side_folder):
+            self._subagents_read_at = time.monotonic()
+            self._counter.read_subagents(folder)
+
+    def _begin_billing(self) -> None:
+        if self.meter.tariff.kind == "subscription":
+            self.meter.tariff = Tariff(self.meter.tariff.provider, "billed")
 
     def _on_message_state(self, message: str, state: str) -> None:
         self._can_steer = True
@@ -119,6 +137,7 @@ class ClaudeOutputParser(CliOutputParser):
         return now - newest >= self.request.background_wait.total_seconds()
 
     def conclude(self) -> None:
+        self._read_subagents()
         if self.cancel.reason and self._tasks and self.result and self.result.outcome == "ok":
             self.result = None  # it was stopped before its final answer
         self.note_killed_commands([str(task.get("description") or name) for name, task in self._tasks.items()])
@@ -156,54 +175,40 @@ class ClaudeOutputParser(CliOutputParser):
         match event:
             case {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}}:
                 self.report_delta(text)
-            case {"type": "message_start", "message": {"id": request, "usage": usage}}:
-                self._streaming = request
-                self._requests[request] = usage
-            case {"type": "message_delta", "usage": usage}:
-                self._requests[self._streaming] |= {name: count for name, count in usage.items() if count}
-                self.session.context_tokens = sum(self._requests[self._streaming].get(name) or 0 for name in _COUNTS)
-                self._report_totals()
+            case {"type": "message_start", "message": message}:
+                self._counter.begin(message)
+            case {"type": "message_delta"}:
+                calls_tool = (event.get("delta") or {}).get("stop_reason") == "tool_use"
+                tokens = self._counter.add(event.get("usage"), "goes_on" if calls_tool else "answered")
+                self.session.context_tokens = tokens.input + tokens.output
 
     def _on_message(self, message: Json, *, by_subagent: bool) -> None:
         self._refusals = 0
         self._has_new_login = False
+        if message.get("id") and message.get("model") != "<synthetic>":
+            self._counter.note(message)
         for block in message["content"]:
             if block["type"] == "tool_use":
                 self.report_call(block["id"], block["name"], block.get("input"))
             elif block["type"] == "text" and not by_subagent:
                 self.report_text(block["text"])
-        if message.get("usage") and message["id"] not in self._requests:
-            self._requests[message["id"]] = message["usage"]
-            self._report_totals()
-
-    def _report_totals(self) -> None:
-        def total(*names: str) -> int:
-            return sum(usage.get(name) or 0 for usage in self._requests.values() for name in names)
-
-        inputs = total("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        cached = total("cache_read_input_tokens")
-        self.report_usage(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=total("output_tokens")))
 
     def _on_rate_limits(self, info: Json) -> None:
-        for window in WINDOW_LENGTHS:
-            if (found := (info.get("unifiedWindows") or {}).get(window)) and found.get("utilization") is not None:
-                self.report_reading(window, found["utilization"] * 100, found.get("resetsAt"))
+        if info.get("isUsingOverage"):  # past the subscription, and paid for
+            self._begin_billing()
         if info.get("status") == "rejected":
             self._retry_at = from_epoch(info.get("resetsAt"))
+            self._limited_model = WINDOWS.get(info.get("rateLimitType", ""), (None, None))[1]
+        for name, (window, model) in WINDOWS.items():
+            if (found := (info.get("unifiedWindows") or {}).get(name)) and found.get("utilization") is not None:
+                for reading in reading_of(
+                    self.backend, window, found["utilization"] * 100, found.get("resetsAt"), model
+                ):
+                    self.report_reading(reading)
 
     def _on_result(self, line: Json) -> None:
-        models = (line.get("modelUsage") or {}).values()
-
-        def total(*names: str) -> int:
-            return sum(model.get(name) or 0 for model in models for name in names)
-
-        totals = Usage(
-            input_tokens=total("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"),
-            cached_tokens=total("cacheReadInputTokens"),
-            output_tokens=total("outputTokens"),
-            cost_usd=line.get("total_cost_usd"),
-        )
-        self.usage = validated_usage(totals)
+        self._read_subagents()
+        self._counter.take_total(line)
         result = self._result_of(line)
         if result.outcome == "login" and self._has_new_login:  # it gave up before the new token reached it
             self._has_new_login = False
@@ -230,4 +235,4 @@ class ClaudeOutputParser(CliOutputParser):
             outcome = "overload"  # no server answered at all
         hint = f" {_LOG_IN}" if outcome == "login" else ""
         error = f"claude: {(text or str(line.get('subtype'))).rstrip('.')}.{hint}"
-        return RunResult(outcome=outcome, error=error, retry_at=self._retry_at)
+        return RunResult(outcome=outcome, error=error, retry_at=self._retry_at, limited_model=self._limited_model)

@@ -10,7 +10,8 @@ import tomlkit
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import allowed_tools, model_for
-from fleetlog.actors.agent.runners.codex_login import (
+from fleetlog.actors.agent.runners.codex.account import codex_tariff, read_codex_quota
+from fleetlog.actors.agent.runners.codex.login import (
     CONFIG_FILE,
     LOGIN_FILE,
     RENEWER,
@@ -18,7 +19,7 @@ from fleetlog.actors.agent.runners.codex_login import (
     merged_config,
     openai_key,
 )
-from fleetlog.actors.agent.runners.codex_output import CodexOutputParser
+from fleetlog.actors.agent.runners.codex.output import CodexOutputParser
 from fleetlog.actors.agent.runners.program import scratch_folder
 from fleetlog.actors.agent.runners.protocol import (
     MCP_STARTUP_S,
@@ -36,6 +37,7 @@ from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
 from fleetlog.actors.instance.mcp_servers import McpServerConfig, secrets_of_field
 from fleetlog.events.errors import Refused
+from fleetlog.events.runners import RUNNER_TRAITS
 
 _LOCAL_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
 
@@ -178,10 +180,12 @@ SPEC = RunnerSpec(
         file=LOGIN_FILE,
         login_command="codex login",
         status_command="codex login status",
-        key_variables=("CODEX_API_KEY",),
+        key_variables=RUNNER_TRAITS["codex"].key_variables,
         sharing=RENEWER,
     ),
     check_access=check_key,
+    tariff=codex_tariff,
+    read_quota=read_codex_quota,
     model_hosts=OPENAI_HOSTS,
     settings=CliSettingsSources(
         layer_file=".codex/config.toml",

@@ -13,7 +13,7 @@ from typing import Any
 from fleetlog.actors.agent.logins.renewal import CliLoginToken, LoginRenewalRecipe
 from fleetlog.actors.agent.runners.probe import InstalledAgentCli
 from fleetlog.actors.host import login_keepalive
-from fleetlog.actors.host.sandbox.credentials import Login
+from fleetlog.actors.host.sandbox.credentials import Login, read_login
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.runner_settings import merge_tables
 from fleetlog.events.errors import Refused
@@ -31,6 +31,14 @@ def openai_key(env: Mapping[str, str], settings: Table) -> str | None:
     return env[variable] if variable else None
 
 
+def has_subscription(env: Mapping[str, str], settings: Table) -> bool:
+    """Whether its runs use a login to ChatGPT. A login can also hold an API key, and one in a keyring may."""
+    if not _needs_login(env, settings) or _key_variable(env, settings):
+        return False
+    login = read_login(LOGIN_FILE.path(env).resolve()) or {}
+    return bool(env.get("CODEX_ACCESS_TOKEN") or (login.get("tokens") and login.get("auth_mode") != "apikey"))
+
+
 def check_key(cli: InstalledAgentCli) -> str | None:
     """Say for `doctor` which key Codex uses, or that it needs none. None if it needs its login."""
     if variable := _key_variable(cli.env, cli.settings):
@@ -44,7 +52,7 @@ def _key_variable(env: Mapping[str, str], settings: Table) -> str | None:
     """Return the name of the variable that a run takes its key from. `settings` are those of the layers."""
     config = merged_config(env, settings)
     if not _needs_login(env, settings):
-        name = _provider(config).get("env_key")
+        name = provider_of(config).get("env_key")
         return name if isinstance(name, str) else None
     if env.get("CODEX_API_KEY"):
         return "CODEX_API_KEY"
@@ -56,7 +64,7 @@ def _key_variable(env: Mapping[str, str], settings: Table) -> str | None:
 def _needs_login(env: Mapping[str, str], settings: Table) -> bool:
     """Whether its provider takes OpenAI's own login or key."""
     config = merged_config(env, settings)
-    provider = _provider(config)
+    provider = provider_of(config)
     is_openai = config.get("model_provider", "openai") == "openai"
     return is_openai or (bool(provider.get("requires_openai_auth")) and "env_key" not in provider)
 
@@ -68,7 +76,7 @@ def merged_config(env: Mapping[str, str], settings: Table) -> Table:
     return settings
 
 
-def _provider(config: Table) -> Table:
+def provider_of(config: Table) -> Table:
     providers = config.get("model_providers")
     found = providers.get(str(config.get("model_provider"))) if isinstance(providers, dict) else None
     return found if isinstance(found, dict) else {}

@@ -2,17 +2,18 @@
 
 import re
 import time
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from fleetlog.actors.agent.runners.cli_sessions import SessionFile
-from fleetlog.actors.agent.runners.codex_input import CodexStdinWriter
-from fleetlog.actors.agent.runners.codex_login import CODEX_HOME, LOGIN_FILE
-from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json, from_epoch
+from fleetlog.actors.agent.runners.codex.account import READ_LIMITS, limited_model, readings_in
+from fleetlog.actors.agent.runners.codex.input import CodexStdinWriter
+from fleetlog.actors.agent.runners.codex.login import CODEX_HOME, LOGIN_FILE
+from fleetlog.actors.agent.runners.codex.usage import CodexUsageCounter
+from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.release import RELEASE
-from fleetlog.events.runs import Outcome, Usage
+from fleetlog.events.runs import Outcome, RequestStage
 
 # By Codex's name for each kind of item.
 _TOOLS = {
@@ -21,7 +22,7 @@ _TOOLS = {
     "mcpToolCall": "mcp_tool_call",
     "webSearch": "web_search",
 }
-_COUNTS = ("inputTokens", "cachedInputTokens", "outputTokens")
+_LIMITS_EVERY_S = 30
 _PAUSES_S = (1, 2, 4, 8, 16, 32)
 _OFFLINE_TRIES = 3
 _NO_REFRESH = "Failed to refresh token"
@@ -39,21 +40,22 @@ class CodexOutputParser(CliOutputParser):
     def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         super().__init__(request, report, cancel)
         self.input = CodexStdinWriter(request)
-        self.file = SessionFile(self.session, request, CODEX_HOME)
+        self.file = SessionFile(self.session, request, CODEX_HOME, on_line=self._on_saved_line)
+        self._counter = CodexUsageCounter(self.meter)
+        self._limits_read_at = float("-inf")
         self._thread_options: Json = {}
         self._key: str | None = None
         self._thread = ""
         self._turn: str | None = None
         self._items: dict[str, Json] = {}  # the tool calls that have begun
         self._running: dict[str, str] = {}  # the command of each call that has not ended
-        self._totals: dict[str, tuple[Json, Json]] = {}  # of each thread, before this run and now
         self._pauses_s = list(_PAUSES_S)
         self._goes_on_at: float | None = None
         self._has_new_login = False
         self._reply = ""
         self._is_last_word = False  # no tool call has followed that reply
         self._offline_tries = 0
-        self._retry_at: datetime | None = None
+        self._spent: dict[str | None, datetime] = {}  # the reset of each limit that is used up, by its model
 
     def begin(self, thread_options: Json, key: str | None) -> None:
         """Make the first call. The server takes an API key only through its protocol."""
@@ -69,9 +71,14 @@ class CodexOutputParser(CliOutputParser):
                 self._on_response(self.input.method_of(call), result)
             case {"id": int(call), "error": {"message": str(message)}}:
                 self._on_refusal(self.input.method_of(call), message)
-            case {"method": "account/rateLimits/updated", "params": {"rateLimits": limits}}:
-                for limit in filter(None, (limits.get("primary"), limits.get("secondary"))):
-                    self._on_rate_limit(limit)
+            case {"method": "account/rateLimits/updated", "params": limits}:
+                self._on_limits(limits)
+                if limited_model(limits["rateLimits"]):  # an update has only the last bucket of an answer
+                    self._read_limits()
+            case {"method": "thread/started", "params": {"thread": {"id": str(thread), "model": str(model)}}}:
+                self._counter.models[thread] = model
+            case {"method": "model/rerouted", "params": {"threadId": str(thread), "toModel": str(model)}}:
+                self._counter.models[thread] = model
             case {"method": "thread/tokenUsage/updated", "params": {"threadId": thread, "tokenUsage": usage}}:
                 self._on_usage(thread, usage)
             case {"method": "serverRequest/resolved", "params": {"requestId": call}}:
@@ -88,8 +95,12 @@ class CodexOutputParser(CliOutputParser):
             self.input.call("account/login/start", type="apiKey", apiKey=self._key)
         elif method in ("initialize", "account/login/start"):
             self._open_thread()
+            self._read_limits()
+        elif method == READ_LIMITS:
+            self._on_limits(result)
         elif method in ("thread/start", "thread/resume"):
             self._thread, self.model = str(result["thread"]["id"]), str(result["model"])
+            self._counter.models[self._thread] = self.model
             self.file.pattern = f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"
             self.session.note_version(str(result["thread"]["cliVersion"]))
             self._say(self.request.user)
@@ -105,7 +116,7 @@ class CodexOutputParser(CliOutputParser):
         self.input.call("turn/start", threadId=self._thread, cwd=str(self.request.workdir), input=said)
 
     def _on_refusal(self, method: str, message: str) -> None:
-        if method != "turn/steer":  # which came too late, and so becomes the next turn
+        if method not in ("turn/steer", READ_LIMITS):  # a steer that came too late becomes the next turn
             self.is_session_suspect = method == "thread/resume" and "config" not in message
             self._end(self._failed_result(message, ""))
 
@@ -148,9 +159,7 @@ class CodexOutputParser(CliOutputParser):
         message, kind = _message_of(error), str(error.get("codexErrorInfo"))
         result = self._failed_result(message, kind)
         # Codex retries a server's errors by itself, but gives up at the first 429.
-        is_throttled = bool(re.search(r"status:? 429", message)) and not (
-            kind == "usageLimitExceeded" or self._retry_at
-        )
+        is_throttled = bool(re.search(r"status:? 429", message)) and not (kind == "usageLimitExceeded" or self._spent)
         if self._pauses_s and (is_throttled or (_NO_REFRESH in message and self._has_new_login)):
             self._goes_on_at = time.monotonic() + self._pauses_s.pop(0)
             self.result = result
@@ -185,12 +194,14 @@ class CodexOutputParser(CliOutputParser):
 
     def conclude(self) -> None:
         self.input.requests.close()
+        self.file.save()
+        self._estimate_uncounted(len(self._items) + self._is_last_word)
         if self._goes_on_at and self.cancel.reason:
             self.result = None
         self.note_killed_commands(list(self._running.values()))
 
     def _completed_result(self) -> RunResult:
-        if self._reply or self._items or self.usage.tokens:
+        if self._reply or self._items or self.meter.has_counts:
             return RunResult(outcome="ok", reply=self._reply)
         return RunResult(
             outcome="crash", error="codex asked no model. Check whether one of its hooks blocks the prompt."
@@ -205,6 +216,8 @@ class CodexOutputParser(CliOutputParser):
         if call not in self._items:
             self._items[call] = item
             self._is_last_word = False
+            self.file.save()
+            self._estimate_uncounted(len(self._items))
             if item["type"] == "mcpToolCall":
                 self.report_call(call, f"{item['server']}.{item['tool']}", item.get("arguments"))
             else:
@@ -219,24 +232,35 @@ class CodexOutputParser(CliOutputParser):
                 self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
 
     def _on_usage(self, thread: str, usage: Json) -> None:
-        """Count what this run has used. A thread's totals go back to its first turn, and a subagent has its own."""
-        total, last = usage["total"], usage["last"]
-        is_replayed = not self._thread or (thread == self._thread and not self._turn and thread not in self._totals)
-        before = total if is_replayed else {name: total[name] - last[name] for name in _COUNTS}
-        self._totals[thread] = self._totals.get(thread, (before, total))[0], total
-        inputs, cached, outputs = (sum(now[name] - was[name] for was, now in self._totals.values()) for name in _COUNTS)
-        if inputs or outputs:
-            self.report_usage(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=outputs))
-        if thread == self._thread:
-            self.session.context_tokens = last["inputTokens"] + last["outputTokens"]
+        is_own = thread == self._thread
+        if not self._thread or (is_own and not self._turn and not self._counter.has_seen(thread)):
+            self._counter.skip(thread, usage)
+        else:
+            self._counter.notified(thread, usage, self._stage() if is_own else "goes_on")
+        if is_own:
+            self.session.context_tokens = usage["last"]["inputTokens"] + usage["last"]["outputTokens"]
 
-    def _on_rate_limit(self, limit: Json) -> None:
-        # `primary` may be either window, so they are told apart by length.
-        for window, length in WINDOW_LENGTHS.items():
-            if abs(timedelta(minutes=limit["windowDurationMins"]) - length) < length / 20:
-                self.report_reading(window, limit["usedPercent"], limit.get("resetsAt"))
-        if limit["usedPercent"] >= 100 and (reset := from_epoch(limit.get("resetsAt"))):
-            self._retry_at = max(reset, self._retry_at or reset)
+    def _on_saved_line(self, line: bytes) -> None:
+        self._counter.saved(self._thread, line, self._stage())
+
+    def _stage(self) -> RequestStage:
+        return "goes_on" if self._items and not self._is_last_word else "answered"
+
+    def _estimate_uncounted(self, requests: int) -> None:
+        """Count one request for each call while none is known, as with a server that gives no usage."""
+        for number in range(0 if self.meter.has_counts else requests):
+            self.meter.count_unseen(number, self.model)
+
+    def _read_limits(self) -> None:
+        if self.request.tariff.kind == "subscription" and time.monotonic() > self._limits_read_at + _LIMITS_EVERY_S:
+            self._limits_read_at = time.monotonic()
+            self.input.call(READ_LIMITS)
+
+    def _on_limits(self, limits: Json) -> None:
+        for reading in readings_in(limits):
+            self.report_reading(reading)
+            if reading.utilization >= 100 and (reset := reading.resets_at):
+                self._spent[reading.model] = max(reset, self._spent.get(reading.model, reset))
 
     def _failed_result(self, message: str, kind: str) -> RunResult:
         status = re.search(r"status:? (\d{3})", message)
@@ -248,7 +272,10 @@ class CodexOutputParser(CliOutputParser):
         elif not status and _OVERLOADED.search(message):
             outcome = "overload"
         hint = " Run `codex login`, or give the agent a key in its env." if outcome == "login" else ""
-        return RunResult(outcome=outcome, error=f"codex: {message.rstrip('.')}.{hint}", retry_at=self._retry_at)
+        # A model's own limit is the cause only if the run asked for that model.
+        limited = next((name for name in self._spent if name and name in str(self.model).lower()), None)
+        error = f"codex: {message.rstrip('.')}.{hint}"
+        return RunResult(outcome=outcome, error=error, retry_at=self._spent.get(limited), limited_model=limited)
 
 
 def _message_of(error: Json) -> str:

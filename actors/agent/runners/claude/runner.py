@@ -10,9 +10,10 @@ from uuid import uuid4
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import allowed_tools, model_for
-from fleetlog.actors.agent.runners.claude_home import state_files, without_key_helpers
-from fleetlog.actors.agent.runners.claude_login import LOGIN_FILE, RENEWER
-from fleetlog.actors.agent.runners.claude_output import ClaudeOutputParser
+from fleetlog.actors.agent.runners.claude.account import SETTINGS_FILE, claude_tariff, read_claude_quota
+from fleetlog.actors.agent.runners.claude.home import state_files, without_key_helpers
+from fleetlog.actors.agent.runners.claude.login import LOGIN_FILE, RENEWER
+from fleetlog.actors.agent.runners.claude.output import ClaudeOutputParser
 from fleetlog.actors.agent.runners.program import scratch_folder
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.spec import ANTHROPIC_HOSTS, CliSettingsSources, CommandLine, RunnerSpec
@@ -21,6 +22,7 @@ from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.catalogue import SubagentDefinition, tools_listed
 from fleetlog.actors.instance.assets.runner_settings import Table
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
+from fleetlog.events.runners import RUNNER_TRAITS
 
 # Allowed without a request. Claude Code's own mode that bypasses permissions is refused for root.
 _TOOLS = "Bash,Read,Edit,Write,Glob,Grep,NotebookEdit,WebFetch,WebSearch,Agent,Task,TodoWrite,Skill"
@@ -144,14 +146,16 @@ SPEC = RunnerSpec(
         file=LOGIN_FILE,
         login_command="claude auth login",
         status_command="claude auth status",
-        key_variables=("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        key_variables=RUNNER_TRAITS["claude"].key_variables,
         sharing=RENEWER,
     ),
+    tariff=claude_tariff,
+    read_quota=read_claude_quota,
     model_hosts=ANTHROPIC_HOSTS,
     settings=CliSettingsSources(
         layer_file=".claude/settings.json",
         files=(
-            EnvOverridablePath(".claude", "settings.json", moved_by="CLAUDE_CONFIG_DIR"),
+            SETTINGS_FILE,
             EnvOverridablePath("", ".claude.json", moved_by="CLAUDE_CONFIG_DIR"),
             EnvOverridablePath("/etc/claude-code", "managed-settings.json"),
         ),

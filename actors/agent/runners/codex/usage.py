@@ -1,0 +1,59 @@
+"""Counts Codex's requests.
+
+Its notification of a request comes only once the request's tools have ended, and its session file has the request
+at once. So both are read, and a request that is in both counts once.
+"""
+
+import json
+from collections import Counter
+from contextlib import suppress
+
+from fleetlog.actors.agent.runners.output_parser import Json
+from fleetlog.actors.agent.spending.meter import UsageMeter, whole_number
+from fleetlog.actors.agent.spending.prices import RequestTokens
+from fleetlog.events.runs import RequestStage
+
+# The name of each count in a notification, and in the file.
+_COUNTS = {
+    "input": ("inputTokens", "input_tokens"),
+    "output": ("outputTokens", "output_tokens"),
+    "cached": ("cachedInputTokens", "cached_input_tokens"),
+    "written": ("cacheWriteInputTokens", "cache_write_input_tokens"),
+}
+
+
+class CodexUsageCounter:
+    """The requests of one run of Codex, of its own thread and of its subagents'."""
+
+    def __init__(self, meter: UsageMeter) -> None:
+        self.models: dict[str, str] = {}  # by thread
+        self._meter = meter
+        self._totals: dict[str, Json] = {}  # of each thread, which go back to its first turn
+        self._occurrences: Counter[tuple[str, str, RequestTokens]] = Counter()
+
+    def skip(self, thread: str, usage: Json) -> None:
+        """Take in the totals that a resumed thread had before this run."""
+        self._totals[thread] = usage["total"]
+
+    def has_seen(self, thread: str) -> bool:
+        return thread in self._totals
+
+    def notified(self, thread: str, usage: Json, stage: RequestStage) -> None:
+        total, before = usage["total"], self._totals.get(thread)
+        self._totals[thread] = total
+        added = {name: count - before.get(name, 0) for name, count in total.items()} if before else usage["last"]
+        if any(added.get(name) for name, _ in _COUNTS.values()):
+            self._count("notification", thread, {field: added.get(name) for field, (name, _) in _COUNTS.items()}, stage)
+
+    def saved(self, thread: str, line: bytes, stage: RequestStage) -> None:
+        """Count a new line of the session file, if it records a request."""
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            if b'"token_usage_record"' in line[:200]:
+                usage = json.loads(line)["payload"]["usage"]
+                self._count("file", thread, {field: usage.get(name) for field, (_, name) in _COUNTS.items()}, stage)
+
+    def _count(self, source: str, thread: str, counts: dict[str, object], stage: RequestStage) -> None:
+        tokens = RequestTokens(**{field: whole_number(count) for field, count in counts.items()})
+        self._occurrences[source, thread, tokens] += 1
+        model = self.models.get(thread) or next(iter(self.models.values()), None)
+        self._meter.count((thread, tokens, self._occurrences[source, thread, tokens]), model, tokens, stage)

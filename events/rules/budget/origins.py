@@ -1,0 +1,45 @@
+"""Which origin a message or a task has, and so at which tier it passes the gate and who pays for it."""
+
+from fleetlog.events.origins import PayingTask, WorkOrigin
+from fleetlog.events.rules.budget.caps import RunSpender
+from fleetlog.events.rules.budget.gate import CRITICAL, FACTORS
+from fleetlog.events.rules.chat.inbox import Turn
+from fleetlog.events.rules.tasks.board import Board, Task
+
+
+def tier_of(task: Task) -> str:
+    """Return the budget gate's tier for a task: critical if it is starred, otherwise its source and priority.
+
+    One that a task's run made has that task's tier, unless it was given a lower priority.
+    """
+    spec = task.spec
+    own = CRITICAL if spec.starred else f"{'linear' if task.issue else '2do'}:{spec.priority}"
+    if not (inherited := spec.work_origin and spec.work_origin.tier):
+        return own
+    return inherited if spec.priority == "unset" else min(inherited, own, key=lambda tier: FACTORS.get(tier, 2))
+
+
+def origin_of_turn(turn: Turn) -> WorkOrigin:
+    return turn.message.work_origin or WorkOrigin(id=f"m{turn.seq}")
+
+
+def spender_for_turn(turn: Turn) -> RunSpender:
+    return RunSpender(agent=turn.message.agent, origin=origin_of_turn(turn))
+
+
+def spender_for_task(board: Board, task: Task, agent: str) -> RunSpender:
+    """Return a task's run as the caps see it. The task pays, unless another led to it or it is a subagent's."""
+    spec, inherited = task.spec, task.spec.work_origin
+    family = board.workflows.family_of(spec)
+    itself = PayingTask(task=task.id, round=task.round, agent=agent, max_usd=spec.max_usd, max_tokens=spec.max_tokens)
+    origin = WorkOrigin(
+        id=inherited.id if inherited else task.round,
+        tier=tier_of(task),
+        payer=inherited.payer if inherited and (inherited.payer or family) else itself,
+    )
+    return RunSpender(agent=agent, origin=origin, task=task.id, family=family.first.family if family else None)
+
+
+def describe_origin(origin: WorkOrigin) -> str:
+    """Name an origin as `why` takes it: `message 42`, or a task's id."""
+    return origin.id.partition("/")[0] if "/" in origin.id else f"message {origin.id.removeprefix('m')}"
