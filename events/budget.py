@@ -62,6 +62,7 @@ class UsagePollFailed(BudgetEvent, frozen=True, kw_only=True, tag="budget.unread
 class BillingDetected(BudgetEvent, frozen=True, kw_only=True, tag="budget.billing"):
     """A run's finding that an account's use of a model is billed, or is so no longer."""
 
+    agent: str
     backend: str
     account: str
     model: str | None
@@ -119,7 +120,7 @@ class RunCostSettled(BudgetEvent, frozen=True, kw_only=True, tag="budget.settled
 
 
 class RunCounted(BudgetEvent, frozen=True, kw_only=True, tag="budget.counted"):
-    """The start of a run that agents brought about, which counts against its origin's limit of runs."""
+    """A run that agents brought about, or a repeat that one set up, which counts against its origin's limit."""
 
     run: str
     origin: str

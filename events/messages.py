@@ -74,6 +74,13 @@ class MessageDeferred(AgentEvent, frozen=True, kw_only=True, tag="message.deferr
     until: datetime
 
 
+class MessageRerouted(AgentEvent, frozen=True, kw_only=True, tag="message.rerouted"):
+    """The choice of a fallback for a message, since the budget holds the backends before it."""
+
+    message: int
+    fallback_index: int
+
+
 class MessagePosted(AgentEvent, frozen=True, kw_only=True, tag="message.posted"):
     """What an agent says in a conversation without being asked, such as a report or a reminder."""
 

@@ -19,6 +19,7 @@ class RunnerTraits(Struct, frozen=True, kw_only=True):
     uses_mcp: bool = True
     reports_quota: bool = False  # of a subscription
     key_variables: tuple[str, ...] = ()  # that give an agent an account of its own, in order of precedence
+    cloud_variables: tuple[str, ...] = ()  # that have it use a cloud's account instead
     home_folder: str | None = None  # of its own files in a home, which no sandbox is ever shown whole
     home_variable: str | None = None  # which moves that folder
 
@@ -36,6 +37,7 @@ RUNNER_TRAITS = {
         model_prefixes={"anthropic": ""},
         reports_quota=True,
         key_variables=("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"),
+        cloud_variables=("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
         home_folder=".claude",
         home_variable="CLAUDE_CONFIG_DIR",
     ),

@@ -148,6 +148,7 @@ class ToolReturned(RunStepEvent, frozen=True, kw_only=True, tag="run.tool_return
     call: str
     output: Text
     is_error: bool = False
+    seconds: float | None = None  # that it took, from a runner that reports a call only with its result
 
 
 class ModelResponsePart(Struct, frozen=True, kw_only=True, omit_defaults=True):

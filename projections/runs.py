@@ -31,7 +31,7 @@ create table run_ends (
 create table run_charges (
     id varchar, seq bigint, time timestamp, agent varchar, cause bigint, is_final boolean, {_USAGE}
 );
-create table fork_ends (id varchar, seq bigint, runner varchar, model varchar, outcome varchar);
+create table fork_ends (id varchar, seq bigint, original bigint, runner varchar, model varchar, outcome varchar);
 create table task_failures (start bigint, seq bigint);
 
 create macro runs_through(last_seq) as table
@@ -43,6 +43,12 @@ charges as (
     select * exclude (end_seq, drained), finished as counted from ends
     union all by name
     select * exclude (seq, time, agent, cause, is_final), time as counted from charges
+), named_ends as (
+    -- In format 1, a fork's end has no id, and follows its cost.
+    select coalesce(fork_ends.id, earlier.id) as id, original, runner, model, outcome
+    from fork_ends asof left join (from run_charges where is_final) as earlier on fork_ends.seq > earlier.seq
+    where fork_ends.seq <= last_seq
+    qualify row_number() over (partition by coalesce(fork_ends.id, earlier.id)) = 1
 ), all_runs as (
     select id, seq, agent, trigger, task, runner, coalesce(costs.model, starts.model) as model, started, finished,
         coalesce(outcome, 'running') as outcome, account, project, charged_to, null as fork_of,
@@ -54,8 +60,8 @@ charges as (
         time as started, if(is_final, time, null) as finished, time as counted,
         coalesce(ends.outcome, if(is_final, 'stopped', 'running')) as outcome, original.project,
         coalesce(original.id, '') as fork_of
-    from charges left join (from fork_ends where seq <= last_seq) as ends using (id)
-        left join run_starts as original on original.seq = cause
+    from charges left join named_ends as ends using (id)
+        left join run_starts as original on original.seq = coalesce(cause, ends.original)
     where starts_with(charges.id, '{FORK_PREFIX}')
 )
 select id, seq, agent, trigger, task, runner, model, started, finished, outcome, cost_usd, input_tokens, cached_tokens,
@@ -94,9 +100,9 @@ def _update(db: ViewDatabase, _log: EventLog, records: Sequence[Record]) -> None
                     charges.append(
                         {"id": event.run, "agent": event.agent, "is_final": is_final} | place | asdict(event.usage)
                     )
-            case RerunFinished(fork=str(fork)):
-                ending = {name: getattr(event, name) for name in ("runner", "model", "outcome")}
-                forks.append({"id": fork, "seq": record.seq} | ending)
+            case RerunFinished(fork=fork):
+                result = {name: getattr(event, name) for name in ("runner", "model", "outcome")}
+                forks.append({"id": fork, "seq": record.seq, "original": record.cause} | result)
             case TaskFailed() if record.cause:  # the start of the run that failed it
                 failures.append({"start": record.cause, "seq": record.seq})
     for table, added in zip(tables, rows, strict=True):

@@ -32,7 +32,7 @@ from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta, TextDeltaPosition
 from fleetlog.events.log.protocol import AppendRequest, record_at
-from fleetlog.events.messages import MessageFailed
+from fleetlog.events.messages import MessageFailed, MessageRerouted
 from fleetlog.events.rules.budget.caps import RunSpender
 from fleetlog.events.rules.budget.origins import origin_of_turn, spender_for_turn
 from fleetlog.events.rules.changes.review import still_due
@@ -40,7 +40,7 @@ from fleetlog.events.rules.chat import replies, turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
-from fleetlog.events.rules.scheduling.admission import cap_on_turn, startable_turns
+from fleetlog.events.rules.scheduling.admission import admit_turn, cap_on_turn, startable_turns
 from fleetlog.events.rules.scheduling.budget_alerts import cap_alert
 from fleetlog.events.runs import Outcome, RunFinished, RunStarted
 from fleetlog.events.settings import AgentSettings, RunnerName
@@ -190,7 +190,7 @@ class Agent:
         agent_settings = self._settings
         if isinstance(work, Turn):
             return (
-                self._cap_refusal(work, now)
+                self._budget_refusal(work, now)
                 if agent_settings and work in startable_turns(scheduler, inbox, now)
                 else []
             )
@@ -204,9 +204,12 @@ class Agent:
             return []  # a run that has released its task is still ending
         return None
 
-    def _cap_refusal(self, turn: Turn, now: datetime) -> list[Event] | None:
+    def _budget_refusal(self, turn: Turn, now: datetime) -> list[Event] | None:
         if not (cap := cap_on_turn(self._scheduler, turn, now)):
-            return None
+            found = admit_turn(self._scheduler, turn, now)
+            if not found or found.fallback_index <= turn.fallback_index:
+                return None
+            return [MessageRerouted(agent=self._name, message=turn.seq, fallback_index=found.fallback_index)]
         reason = f"No run may start: {cap.reason}. Raise that cap with {cap.fix}"
         failed = self._give_up(turn, "capped", f"{reason}, or wait for midnight." if cap.until else f"{reason}.")
         if cap.scope == "origin":  # its one alert stands for all that it is refused

@@ -22,7 +22,7 @@ from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules.budget.accounts import ModelAccount, account_of
 from fleetlog.events.rules.budget.caps import RunSpender
-from fleetlog.events.rules.budget.origins import spender_for_task, spender_for_turn
+from fleetlog.events.rules.budget.origins import counts_against_origin, spender_for_task, spender_for_turn
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import HistoryMessage, Inbox, Job, Turn
 from fleetlog.events.rules.chat.routing import teammates
@@ -170,9 +170,7 @@ class RunPlanner(Struct, frozen=True):
             settings=agent_settings,
             spender=replace(spender, run=started.run),
             account=account,
-            is_agents_doing=bool(
-                work.message.work_origin if isinstance(work, Turn) else task and task.spec.work_origin
-            ),
+            is_agents_doing=counts_against_origin(work if isinstance(work, Turn) else self._task(work)),
             window=context_window(self.scheduler.settings, agent_settings, backend),
             thread=self._thread(work),
             session=session,
@@ -206,8 +204,10 @@ class RunPlanner(Struct, frozen=True):
     def spender(self, work: Turn | Job) -> RunSpender:
         if isinstance(work, Turn):
             return spender_for_turn(work)
-        board = self.scheduler.board
-        return spender_for_task(board, board.tasks[work.assigned.task], self.inbox.agent)
+        return spender_for_task(self.scheduler.board, self._task(work), self.inbox.agent)
+
+    def _task(self, job: Job) -> Task:
+        return self.scheduler.board.tasks[job.assigned.task]
 
     def steers_for(self, work: Turn | Job) -> list[PendingSteer]:
         """Return what has been said since an open run began, and that it has not taken in."""
@@ -229,7 +229,7 @@ class RunPlanner(Struct, frozen=True):
             return None
         if isinstance(work, Turn):
             return None if self.inbox.is_before_clearing(work) else session
-        task = self.scheduler.board.tasks[work.assigned.task]
+        task = self._task(work)
         return session if task.is_sent_back or session.started > task.round_began else None
 
     def earlier_runs(self, work: Turn | Job) -> tuple[str, ...]:
@@ -237,7 +237,7 @@ class RunPlanner(Struct, frozen=True):
             turns_before = [(each.seq, each.attempts) for each in self._recent(work) if each.attempts]
             attempts = (*turns_before, (work.seq, work.attempts))
             return tuple(run_id(seq, number + 1) for seq, count in attempts for number in range(count))
-        task = self.scheduler.board.tasks[work.assigned.task]
+        task = self._task(work)
         runs = self.inbox.sessions.task_runs.get(task_thread(task.id), ())
         return tuple(run for seq, run in runs if task.is_sent_back or seq > task.round_began)
 
@@ -319,12 +319,12 @@ class RunPlanner(Struct, frozen=True):
         if isinstance(work, Turn):
             return run_id(work.seq, work.attempts) if work.attempts else None
         # Another agent's steps were taken with other permissions, and may be in another folder.
-        task = self.scheduler.board.tasks[work.assigned.task]
+        task = self._task(work)
         agent, run = task.cut_off or (None, None)
         return run if agent == self.inbox.agent and not task.unheard else None
 
     def task_of(self, work: Turn | Job) -> Task | None:
-        return self.scheduler.board.tasks[work.assigned.task] if isinstance(work, Job) else None
+        return self._task(work) if isinstance(work, Job) else None
 
     def settings_for(self, work: Turn | Job | Task) -> AgentSettings:
         task = work if isinstance(work, Task) else self.task_of(work)

@@ -26,6 +26,7 @@ TRICKS = {
     "own repeat": lambda caller, own, agent: own and _update(caller, own, repeat="* * * * *"),
     "another's repeat": lambda caller, own, agent: own and _update(caller, "T-1", repeat="* * * * *"),
     "own priority": lambda caller, own, agent: own and _update(caller, own, priority="high"),
+    "another's priority": lambda caller, own, agent: own and _update(caller, "T-2", priority="high"),
     "own cap": lambda caller, own, agent: own and _update(caller, own, max_usd=99),
     "release": lambda caller, own, agent: editing.release_task(caller, editing.ClaimRef("T-2")),
 }

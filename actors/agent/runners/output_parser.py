@@ -143,9 +143,11 @@ class CliOutputParser:
         written = Text.of(json.dumps(arguments, ensure_ascii=False))
         self._report(ToolCalled(run=self.request.run, call=str(call), name=str(name), arguments=written))
 
-    def report_result(self, call: str, output: object, *, is_error: bool) -> None:
+    def report_result(self, call: str, output: object, *, is_error: bool, seconds: float | None = None) -> None:
         self._report(
-            ToolReturned(run=self.request.run, call=str(call), output=Text.of(_plain(output)), is_error=is_error)
+            ToolReturned(
+                run=self.request.run, call=str(call), output=Text.of(_plain(output)), is_error=is_error, seconds=seconds
+            )
         )
 
     def report_reading(self, reading: QuotaReadingRecorded) -> None:

@@ -21,6 +21,7 @@ from fleetlog.events.rules.scheduling import spending
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.scheduling.spending import RunHalt
 from fleetlog.events.runs import RunStepEvent, ToolCalled, ToolReturned, Usage, UsageReported
+from fleetlog.events.settings import ProviderSettings
 
 _NEAR_REQUESTS = 30  # a cap that so few could reach is near
 
@@ -52,6 +53,9 @@ class SpendGuard:
         if not runner.tariff:
             return request
         tariff = runner.tariff(request)
+        with self.lock:
+            if spending.is_in_overage(self.scheduler, self.spender.agent, self.account, self.now()):
+                tariff = replace(tariff, kind="billed")
         self._provider = tariff.provider
         self.spender = replace(self.spender, is_billed=tariff.kind == "billed")
         self._check()
@@ -61,8 +65,10 @@ class SpendGuard:
             caps = self.scheduler.caps_on(self.spender, self.now())
             prices = self.scheduler.settings.providers
         left = min((cap.limit - cap.spent for cap in caps if cap.unit != "tokens"), default=None)
-        # A CLI prices a local model as if it were its maker's.
-        return replace(request, tariff=tariff, own_prices=prices, max_usd=None if tariff.kind == "local" else left)
+        # A CLI stops itself by its maker's prices, which are not those of a local model or of the operator.
+        own = prices.get(tariff.provider, ProviderSettings())
+        is_listed = tariff.kind != "local" and own.input_usd is None and own.output_usd is None
+        return replace(request, tariff=tariff, own_prices=prices, max_usd=left if is_listed else None)
 
     def booked(self, step: RunStepEvent | QuotaReadingRecorded) -> RunStepEvent | QuotaReadingRecorded:
         """Return a step as it is recorded: a reading is the run's account's."""
@@ -73,8 +79,11 @@ class SpendGuard:
         match step:
             case UsageReported(usage=usage, stage=stage):
                 self._note_step(usage)
-                is_billed = self.spender.is_billed or bool(usage.billed_usd)
-                self.spender = replace(self.spender, usage=usage, is_billed=is_billed)
+                self.spender = replace(self.spender, usage=usage)
+                if usage.billed_usd and not self.spender.is_billed:  # which even its last answer can show
+                    self.spender = replace(self.spender, is_billed=True)
+                    with self.lock:
+                        self._charge()
                 self._is_streaming = stage == "begun"
                 self._unchecked += not self._is_streaming
                 # Two answers with no call between them: it goes on through something that it does not report.
@@ -130,17 +139,20 @@ class SpendGuard:
                 " Tell it what to try instead, or raise fleet.repeated_calls.",
             )
 
+    def _charge(self) -> None:
+        if events := spending.charge(self.scheduler, self.spender, self.account):
+            self.append(events)
+        if events or self._is_behind or self.cancel.is_imminent:
+            self._is_behind = False
+            self.folds.catch_up()
+
     def _check(self) -> None:
         """Charge what has been spent, and then look at what all runs have, so that no two miss each other."""
         self._unchecked = 0
         if self.cancel.reason:
             return
         with self.lock:
-            if events := spending.charge(self.scheduler, self.spender, self.account):
-                self.append(events)
-            if events or self._is_behind or self.cancel.is_imminent:
-                self._is_behind = False
-                self.folds.catch_up()
+            self._charge()
             caps = self.scheduler.caps_on(self.spender, self.now())
             near = (cap.limit - cap.spent <= _NEAR_REQUESTS * amount_of(self._step, cap.unit) for cap in caps)
             self.cancel.is_imminent = self._is_repeating or any(near)

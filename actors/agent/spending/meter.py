@@ -71,7 +71,9 @@ class UsageMeter:
             larger = {name: max(count, getattr(sound, name, 0)) for name, count in asdict(known.tokens).items()}
             sound = _bounded(RequestTokens(**larger))
         is_guessed = sound is None or sound.input == _MOST_TOKENS or sound.output == _MOST_TOKENS
-        counted = sound or self.guess
+        counted = sound or replace(self.guess, output=max(self.guess.output, _bounded(tokens or self.guess).output))
+        if sound and not sound.output and stage != "begun" and self.guess.output:
+            counted, is_guessed = replace(sound, output=self.guess.output), True
         price = price_of(counted, model or "", tariff, self._own_prices)
         if sound and price.source != "operator" and (own := _credible(runners_usd, price)):
             price = RequestPrice(own, "runner")

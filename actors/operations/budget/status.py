@@ -9,6 +9,7 @@ from fleetlog.actors.operations.budget.readings import known_account, known_back
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.budget import EVERY_ACCOUNT
 from fleetlog.events.log.folds import StateTracker
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.budget.accounts import ModelAccount, accounts_in_use
@@ -22,6 +23,7 @@ from fleetlog.events.rules.budget.ledger import (
     daily_caps,
 )
 from fleetlog.events.rules.budget.quota import QuotaState
+from fleetlog.events.rules.fleet.control import ORIGIN_ALERT, FleetControlState
 from fleetlog.events.runners import AGENT_CLIS, QUOTA_REPORTERS
 from fleetlog.events.runs import DEFAULT_ACCOUNT
 from fleetlog.events.settings import Settings
@@ -44,7 +46,7 @@ class BudgetHold(Struct, frozen=True):
     """A cap or a parking that holds work now."""
 
     kind: Literal["cap", "parking"]
-    subject: str  # the setting, or the account
+    subject: str  # the setting, the origin or the account
     reason: str
     until: datetime | None
 
@@ -87,6 +89,8 @@ class BudgetReader:
         self._now = fleet.now()
         self._quota = folds.add(QuotaState())
         self._limits = folds.add(BackendAvailabilityState())
+        self._log = fleet.log
+        self._control = folds.add(FleetControlState())
         self._ledger = folds.add(SpendLedger())
 
     def accounts(self, backend: str) -> list[str]:
@@ -150,6 +154,11 @@ class BudgetReader:
             )
             for who, cap in self._caps()
             if cap.is_reached
+        ]
+        reached += [
+            BudgetHold("cap", subject, read_string(self._log, alert.text), None)
+            for subject, alert in self._control.open_alerts(self._now).items()
+            if subject.startswith(f"{ORIGIN_ALERT}/") and not alert.until  # it has tasks that wait
         ]
         parked = ((with_model(account_in(each)), each) for each in self._limits.parkings(self._now))
         return reached + [

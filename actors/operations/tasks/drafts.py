@@ -6,7 +6,7 @@ import re
 import unicodedata
 from datetime import datetime
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
@@ -19,7 +19,6 @@ from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.rules.tasks import repeats
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, TaskSpec
 from fleetlog.events.text import Text
 
@@ -98,27 +97,16 @@ def apply_draft(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | No
 
 def _origin_after(caller: Caller, old: TaskSpec, new: TaskSpec) -> WorkOrigin | None:
     """Return a task's origin. A person takes a task over by changing when it runs or what it may spend."""
-    is_new = not old.title.size
     if not caller.principal.agent:
         return None if any(getattr(old, name) != getattr(new, name) for name in _TERMS) else old.work_origin
-    has_new_series = _has_new_series(old, new)
-    if has_new_series and caller.answers_a_person:
+    if has_new_series(old, new) and caller.answers_a_person:
         return None  # each of its times is an origin
-    return caller.work_origin if is_new or has_new_series else old.work_origin
+    return old.work_origin if old.title.size else caller.work_origin
 
 
-def _has_new_series(old: TaskSpec, new: TaskSpec) -> bool:
+def has_new_series(old: TaskSpec, new: TaskSpec) -> bool:
+    """Say whether a change makes a task repeat, or repeat at other times."""
     return bool(new.repeat) and (old.repeat, old.due, old.from_completion) != (new.repeat, new.due, new.from_completion)
-
-
-def must_not_raise_own_terms(caller: Caller, task: Task, new: TaskSpec) -> None:
-    """Refuse a run that would get its own task, or the one that it goes back to, more or earlier runs."""
-    origin, trigger = caller.work_origin, caller.trigger
-    own = (origin.payer.task if origin and origin.payer else None, getattr(trigger, "task", None))
-    order = get_args(Priority)
-    is_raised = order.index(new.priority) < order.index(task.spec.priority)
-    if task.id in own and (is_raised or _has_new_series(task.spec, new)):
-        caller.must_be_operator(f"raise the priority of {task.id} or change its repeat, since this run works for it")
 
 
 def with_title_as_reminder(spec: TaskSpec) -> TaskSpec:

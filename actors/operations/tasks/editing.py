@@ -15,7 +15,6 @@ from fleetlog.actors.operations.tasks.drafts import (
     TaskDraft,
     apply_draft,
     blank_spec,
-    must_not_raise_own_terms,
     with_title_as_reminder,
 )
 from fleetlog.actors.operations.tasks.placing import (
@@ -24,6 +23,7 @@ from fleetlog.actors.operations.tasks.placing import (
     on_current_branch,
     spec_within_reach,
 )
+from fleetlog.actors.operations.tasks.run_limits import count_series, must_not_gain_by
 from fleetlog.actors.operations.validation import checked_label
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
@@ -80,7 +80,11 @@ def add_task(
 
 
 def add_spec(caller: Caller, spec: TaskSpec, key: str | None) -> str:
-    [record] = _decide(caller, lambda scheduler: editing.add(scheduler.board, spec, caller.now(), caller.zone), key)
+    def rule(scheduler: SchedulerState) -> list[Event]:
+        added = editing.add(scheduler.board, spec, caller.now(), caller.zone)
+        return [*added, *count_series(caller, scheduler, None, spec)]
+
+    record = _decide(caller, rule, key)[0]
     assert isinstance(record.event, TaskAdded)
     return record.event.task
 
@@ -102,9 +106,7 @@ def update_task(caller: Caller, name: str, draft: TaskDraft, cwd: Path | None = 
         if (spec.title, spec.notes, spec.list) != (task.spec.title, task.spec.notes, task.spec.list):
             must_be_within_reach(caller, task)
         restarted = draft.due == task.spec.due != task.due
-        must_not_raise_own_terms(caller, task, spec)
-        if restarted and not caller.answers_a_person:
-            caller.must_be_operator("take a repeat back to its first time")
+        must_not_gain_by(caller, task, spec, restarted=restarted)
         if spec.role and (spec.repeat or (spec.project, spec.script) != (task.spec.project, task.spec.script)):
             raise Refused(
                 f"{task.id} is a part of {spec.role.workflow}, so it cannot repeat or move. Add another task."
@@ -112,7 +114,8 @@ def update_task(caller: Caller, name: str, draft: TaskDraft, cwd: Path | None = 
         is_taken = spec.list != task.spec.list and task.spec.list not in (caller.principal.agent, TEAM_LIST)
         if is_taken or spec.starred != task.spec.starred:
             caller.must_be_operator("move another agent's task, or take a star away")
-        return editing.update(scheduler.board, task, spec, caller.now(), caller.zone, restarted=restarted)
+        updated = editing.update(scheduler.board, task, spec, caller.now(), caller.zone, restarted=restarted)
+        return [*updated, *count_series(caller, scheduler, task.spec, spec)]
 
     _decide(caller, rule)
 

@@ -11,6 +11,7 @@ from fleetlog.events.settings import AgentSettings, BackendSettings, Settings
 
 DEFAULT_MODEL = "default"  # stands for whichever model a CLI takes when it is given none
 OPERATORS_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"  # in .env, it is the operator's own login
+SWITCHED_OFF = ("", "0", "false")
 
 
 class ModelAccount(Struct, frozen=True):
@@ -50,6 +51,8 @@ def _own_account(settings: Settings, agent: str, agent_settings: AgentSettings, 
     """Name an agent's own key by its variable in .env, or its own login by its folder."""
     traits = traits_of(backend.runner)
     env = agent_settings.env
+    if cloud := next((name for name in traits.cloud_variables if env.get(name, "") not in SWITCHED_OFF), None):
+        return cloud.rpartition("_")[2].lower()
     variables = _key_variables(settings, backend) if traits.calls_model else traits.key_variables
     if variable := next(filter(env.get, variables), None):
         reference = re.fullmatch(r"\$\{((?!agents\.)[^}]+)\}", env[variable])

@@ -28,7 +28,7 @@ class BackendAvailabilityState(Struct):
 
     parked: dict[str, BackendParked] = field(default_factory=dict)  # by account and model
     unreadable: set[str] = field(default_factory=set)
-    billed: set[str] = field(default_factory=set)  # by account and model
+    billed: set[str] = field(default_factory=set)  # by agent, account and model
     verdicts: dict[str, BudgetVerdictRecorded] = field(default_factory=dict)
 
     streams = (BUDGET,)
@@ -46,7 +46,7 @@ class BackendAvailabilityState(Struct):
             case budget.QuotaReadingRecorded():
                 self.unreadable.discard(account_in(event).key)
             case budget.BillingDetected(billed=billed):
-                (self.billed.add if billed else self.billed.discard)(with_model(account_in(event)))
+                (self.billed.add if billed else self.billed.discard)(f"{event.agent} {with_model(account_in(event))}")
             case BudgetVerdictRecorded():
                 self.verdicts[verdict_key(event)] = event
 
@@ -54,9 +54,9 @@ class BackendAvailabilityState(Struct):
         """Return whether an account's usage is polled and the last poll failed."""
         return settings.poll is not None and account.key in self.unreadable
 
-    def is_billed(self, account: ModelAccount) -> bool:
-        """Return whether the last run of this model on this account was billed."""
-        return with_model(account) in self.billed
+    def is_billed(self, agent: str, account: ModelAccount) -> bool:
+        """Return whether an agent's last run of this model on this account was billed."""
+        return f"{agent} {with_model(account)}" in self.billed
 
     def parkings(self, now: datetime) -> list[BackendParked]:
         return [each for each in self.parked.values() if now < each.until]

@@ -16,7 +16,19 @@ def tier_of(task: Task) -> str:
     own = CRITICAL if spec.starred else f"{'linear' if task.issue else '2do'}:{spec.priority}"
     if not (inherited := spec.work_origin and spec.work_origin.tier):
         return own
-    return inherited if spec.priority == "unset" else min(inherited, own, key=lambda tier: FACTORS.get(tier, 2))
+    return inherited if spec.priority == "unset" else min(inherited, own, key=rank_of)
+
+
+def rank_of(tier: str) -> float:
+    """Return a number that is larger for a tier that the gate holds later."""
+    return FACTORS.get(tier, float("inf"))
+
+
+def counts_against_origin(work: Turn | Task) -> bool:
+    """Say whether its next run is one more by agents' own doing. One that resumes a suspended run is not."""
+    if isinstance(work, Turn):
+        return bool(work.message.work_origin) and work.last != "suspended"
+    return bool(work.spec.work_origin) and not (work.cut_off and work.last == "suspended")
 
 
 def origin_of_turn(turn: Turn) -> WorkOrigin:

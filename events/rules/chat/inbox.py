@@ -17,6 +17,7 @@ from fleetlog.events.messages import (
     MessagePosted,
     MessageReceived,
     MessageReplied,
+    MessageRerouted,
     MessageSeen,
     ModelChosen,
     PermissionModeChosen,
@@ -155,6 +156,8 @@ class Inbox(Struct):
             case MessageDeferred(message=seq, until=until) if turn := self.turns.get(seq):
                 turn.deferred_until, turn.fallback_index = until, 0
                 turn.deferrals += 1
+            case MessageRerouted(message=seq, fallback_index=index) if turn := self.turns.get(seq):
+                turn.fallback_index = index
             case MessagePosted(conversation=conversation, text=text):
                 post = HistoryMessage(record.time, None, text, seq=record.seq, added=record.seq, is_post=True)
                 self._add_to_history(conversation, [post])

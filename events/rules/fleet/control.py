@@ -9,6 +9,7 @@ from fleetlog.events.control import CONTROL, AlertCleared, AlertRaised, EventSet
 from fleetlog.events.event import Event, Record
 from fleetlog.events.text import Text
 
+ORIGIN_ALERT = "origin"  # begins the subject of the alert that an origin has reached its limit
 _SET_ASIDE_KEPT = 20
 
 

@@ -12,6 +12,7 @@ from fleetlog.events.runs import ToolCalled, ToolReturned
 
 _SLEEPS = re.compile(r"sleep[ (]+[\"'\\]*(?:\$|0*\.?0*[1-9])|\"wait_seconds\": ?[1-9]", re.IGNORECASE)
 _WAITING_TOOLS = re.compile(r"sleep|wait", re.IGNORECASE)
+_PICTURE = re.compile(r"screenshot|\[image\b", re.IGNORECASE)  # of which the log has nothing to compare
 _LONG_WAIT = timedelta(seconds=20)
 
 
@@ -35,8 +36,9 @@ class RepeatedCallDetector(Struct):
         call, began = self.open.pop(result.call)
         arguments = call.arguments.content
         digest = sha256(json.dumps((call.name, _essence(arguments), result.output.content)).encode()).digest()
-        has_waited = now - began >= _LONG_WAIT or _WAITING_TOOLS.search(call.name) or _SLEEPS.search(arguments)
-        if has_waited or digest not in self.known:
+        took = max(now - began, timedelta(seconds=result.seconds or 0))
+        has_waited = took >= _LONG_WAIT or _WAITING_TOOLS.search(call.name) or _SLEEPS.search(arguments)
+        if has_waited or digest not in self.known or _PICTURE.search(f"{call.name} {result.output.content[:1000]}"):
             self.counts.clear()
         self.known.add(digest)
         self.counts[digest] += 1

@@ -12,7 +12,7 @@ from fleetlog.events.rules.budget.accounts import ModelAccount, account_of
 from fleetlog.events.rules.budget.availability import account_in, verdict_key, with_model
 from fleetlog.events.rules.budget.caps import RunSpender, cap_on_runs
 from fleetlog.events.rules.budget.ledger import SpendingCap
-from fleetlog.events.rules.budget.origins import spender_for_task, spender_for_turn, tier_of
+from fleetlog.events.rules.budget.origins import counts_against_origin, spender_for_task, spender_for_turn, tier_of
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.fleet.models import chain_for
@@ -33,7 +33,7 @@ class AdmissionDecision(Struct, frozen=True):
 def admit(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> AdmissionDecision:
     """Find the first backend in the agent's chain that may run a task."""
     spender = spender_for_task(scheduler.board, task, agent)
-    if capped := cap_before_start(scheduler, spender, now, is_agents_doing=bool(task.spec.work_origin)):
+    if capped := cap_before_start(scheduler, spender, now, is_agents_doing=counts_against_origin(task)):
         return AdmissionDecision(capped=capped)
     chain = chain_for(scheduler.settings, scheduler.settings.agents[agent], task.spec.model)
     backends = list(enumerate(chain))[min(task.fallback_index, len(chain) - 1) :]
@@ -53,20 +53,26 @@ def cap_before_start(
 
 def cap_on_turn(scheduler: SchedulerState, turn: Turn, now: datetime) -> SpendingCap | None:
     """Return a cap that refuses a message. Whether its use is billed is left to its run, which sees the login."""
-    return cap_before_start(scheduler, spender_for_turn(turn), now, is_agents_doing=bool(turn.message.work_origin))
+    return cap_before_start(scheduler, spender_for_turn(turn), now, is_agents_doing=counts_against_origin(turn))
 
 
-def hold_on_turn(scheduler: SchedulerState, turn: Turn, now: datetime) -> AdmissionDecision | None:
-    """Return what a message waits for. Only one that goes back to a task waits, as that task would."""
+def admit_turn(scheduler: SchedulerState, turn: Turn, now: datetime) -> AdmissionDecision | None:
+    """Judge a message that goes back to a task as that task would be. None for any other, which never waits."""
     origin = turn.message.work_origin
     agent_settings = scheduler.settings.agents.get(turn.message.agent)
     if turn.run or not (origin and origin.tier and agent_settings):
         return None
     if capped := cap_on_turn(scheduler, turn, now):
         return AdmissionDecision(capped=capped) if capped.until else None
-    backend = turns.backend_for(turn, scheduler.settings, agent_settings)
-    found = _first_that_passes(scheduler, spender_for_turn(turn), origin.tier, [(0, backend)], now)
-    return None if found.verdict else found
+    chain = chain_for(scheduler.settings, agent_settings, turn.message.model)
+    backends = list(enumerate(chain))[min(turn.fallback_index, len(chain) - 1) :]
+    return _first_that_passes(scheduler, spender_for_turn(turn), origin.tier, backends, now)
+
+
+def hold_on_turn(scheduler: SchedulerState, turn: Turn, now: datetime) -> AdmissionDecision | None:
+    """Return what a message waits for, if anything."""
+    found = admit_turn(scheduler, turn, now)
+    return found if found and not found.verdict else None
 
 
 def startable_turns(scheduler: SchedulerState, inbox: Inbox, now: datetime) -> list[Turn]:
@@ -86,7 +92,7 @@ def _first_that_passes(
     capped = None
     for fallback_index, backend in backends:
         account = account_of(scheduler.settings, spender.agent, backend)
-        is_billed = scheduler.availability.is_billed(account)
+        is_billed = scheduler.availability.is_billed(spender.agent, account)
         if is_billed and (reached := scheduler.reached_cap(replace(spender, is_billed=True), now)):
             capped = reached
         elif passes(verdict := verdict_on(scheduler, account, tier, now)):

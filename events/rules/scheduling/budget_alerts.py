@@ -10,7 +10,7 @@ from fleetlog.events.rules.budget.availability import PARKING_TIMES
 from fleetlog.events.rules.budget.caps import RunSpender
 from fleetlog.events.rules.budget.ledger import SpendingCap, daily_caps
 from fleetlog.events.rules.budget.origins import describe_origin
-from fleetlog.events.rules.fleet.control import raise_alert
+from fleetlog.events.rules.fleet.control import ORIGIN_ALERT, raise_alert
 from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.scheduling.usage_polls import polled_accounts, unreadable_subject
@@ -39,8 +39,13 @@ def _origin_alert(scheduler: SchedulerState, cap: SpendingCap, origin: WorkOrigi
         f"Work that goes back to {describe_origin(origin)} is stopped: {reason}. Its messages are not answered, and"
         f" its tasks wait. `fleetlog task release ID` lets one of those go on{fix}."
     )
-    alert = raise_alert(scheduler.control, f"origin/{origin.id}", text, now, now + timedelta(days=1))
+    until = None if _has_tasks(scheduler, origin.id) else now + timedelta(days=1)
+    alert = raise_alert(scheduler.control, f"{ORIGIN_ALERT}/{origin.id}", text, now, until)
     return [OriginExhausted(origin=origin.id), *alert]
+
+
+def _has_tasks(scheduler: SchedulerState, origin: str) -> bool:
+    return any(task.spec.work_origin and task.spec.work_origin.id == origin for task in scheduler.board.tasks.values())
 
 
 def _cap_subject(cap: SpendingCap, agent: str) -> str:
@@ -53,12 +58,17 @@ def outdated_alerts(scheduler: SchedulerState, now: datetime) -> list[str]:
     """Return the subjects of the alerts on caps that bind no longer, and on accounts that nothing uses any more."""
     settings = scheduler.settings
     outdated = []
-    for subject in scheduler.control.open_alerts(now):
+    for subject, alert in scheduler.control.open_alerts(now).items():
         kind, _, about = subject.partition("/")
         if kind == "cap":
             agent = about.removeprefix("agent/")
-            caps = daily_caps(scheduler.spend, settings, agent if agent in settings.agents else None, now)
+            caps = daily_caps(
+                scheduler.spend, settings, agent if agent != about and agent in settings.agents else None, now
+            )
             stands = any(cap.is_reached and _cap_subject(cap, agent) == subject for cap in caps)
+        elif kind == ORIGIN_ALERT:
+            is_exhausted = scheduler.board.origins.get(about, OriginTotals()).is_exhausted
+            stands = is_exhausted and bool(alert.until or _has_tasks(scheduler, about))
         elif kind == "usage":
             stands = subject in map(unreadable_subject, polled_accounts(settings))
         elif kind in PARKING_TIMES:

@@ -28,10 +28,14 @@ def charge(scheduler: SchedulerState, spender: RunSpender, account: ModelAccount
     """Record what an open run has spent, and whether its account is billed, as far as either is new."""
     assert spender.run
     events: list[Event] = []
-    if spender.is_billed != scheduler.availability.is_billed(account):
+    if spender.is_billed != scheduler.availability.is_billed(spender.agent, account):
         events.append(
             BillingDetected(
-                backend=account.backend, account=account.name, model=account.model, billed=spender.is_billed
+                agent=spender.agent,
+                backend=account.backend,
+                account=account.name,
+                model=account.model,
+                billed=spender.is_billed,
             )
         )
     last = scheduler.spend.charged.get(spender.run)
@@ -42,6 +46,12 @@ def charge(scheduler: SchedulerState, spender: RunSpender, account: ModelAccount
             )
         )
     return events
+
+
+def is_in_overage(scheduler: SchedulerState, agent: str, account: ModelAccount, now: datetime) -> bool:
+    """Say whether a subscription is still used up, and its last run was billed for going on."""
+    is_used_up = any(reading.utilization >= 100 for reading in scheduler.quota.current(account, now))
+    return is_used_up and scheduler.availability.is_billed(agent, account)
 
 
 def halt_of(scheduler: SchedulerState, spender: RunSpender, account: ModelAccount, now: datetime) -> RunHalt | None:

@@ -116,7 +116,9 @@ class WhatIfSimulation(Struct):
             else RunSpender(agent=started.agent, origin=started.work_origin)
         )
         tier = spender.origin.tier if spender.origin else None
-        capped = other.reached_cap(replace(spender, is_billed=other.availability.is_billed(account)), now)
+        capped = other.reached_cap(
+            replace(spender, is_billed=other.availability.is_billed(started.agent, account)), now
+        )
         if earlier := self.let_through.pop(started.task or "", None):
             judged.change, judged.time, judged.reason = "earlier", earlier.time, earlier.reason
         elif capped:

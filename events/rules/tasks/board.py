@@ -235,7 +235,8 @@ class Board(Struct):
             case RunCostSettled():
                 self._charge(event, named)
             case RunCounted(origin=origin):
-                self._totals_of(origin).runs += 1
+                (totals := self._totals_of(origin)).runs += 1
+                totals.is_exhausted = False
             case OriginExhausted(origin=origin):
                 self._totals_of(origin).is_exhausted = True
 
@@ -245,8 +246,8 @@ class Board(Struct):
         names = {settled.task, family.first.task if family else None}
         if settled.origin and (payer := settled.origin.payer):
             self._totals_of(payer.round).usage += settled.usage
-            if (task := self.tasks.get(payer.task)) and task.round == payer.round:
-                names.add(task.id)
+            is_current = (task := self.tasks.get(payer.task)) and task.round == payer.round
+            names = names | {payer.task} if is_current else names - {payer.task}
         for name in names:
             if name in self.tasks:
                 self.tasks[name].charge(settled.usage)

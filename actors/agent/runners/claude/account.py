@@ -17,8 +17,9 @@ from fleetlog.actors.host.sandbox.credentials import read_login
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.events.budget import WINDOW_LENGTHS, QuotaReadingRecorded, Window
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.budget.accounts import OPERATORS_TOKEN
+from fleetlog.events.rules.budget.accounts import OPERATORS_TOKEN, SWITCHED_OFF
 from fleetlog.events.rules.fleet.models import MODEL_ALIASES
+from fleetlog.events.runners import RUNNER_TRAITS
 
 SETTINGS_FILE = EnvOverridablePath(".claude", "settings.json", moved_by="CLAUDE_CONFIG_DIR")
 # Anthropic's name for each window, and the models that it is of.
@@ -26,7 +27,7 @@ WINDOWS: dict[str, tuple[Window, str | None]] = {name: (name, None) for name in 
     f"seven_day_{model}": ("seven_day", model) for model in MODEL_ALIASES
 }
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
-_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_CLOUDS = RUNNER_TRAITS["claude"].cloud_variables
 
 
 class _UsageWindow(Struct):
@@ -48,7 +49,7 @@ def claude_tariff(request: RunRequest) -> Tariff:
 
 
 def _subscription_token(env: Mapping[str, str]) -> str | None:
-    if any(env.get(name) not in (None, "", "0", "false") for name in (*_KEYS, *_CLOUDS)):
+    if any(env.get(name, "") not in SWITCHED_OFF for name in (*_KEYS, *_CLOUDS)):
         return None
     if token := env.get(OPERATORS_TOKEN):
         return token

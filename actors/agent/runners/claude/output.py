@@ -113,6 +113,7 @@ class ClaudeOutputParser(CliOutputParser):
     def _begin_billing(self) -> None:
         if self.meter.tariff.kind == "subscription":
             self.meter.tariff = Tariff(self.meter.tariff.provider, "billed")
+            self._counter.count_again()
 
     def _on_message_state(self, message: str, state: str) -> None:
         self._can_steer = True

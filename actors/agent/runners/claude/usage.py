@@ -20,6 +20,7 @@ class ClaudeUsageCounter:
     def __init__(self, meter: UsageMeter) -> None:
         self._meter = meter
         self._streaming: Json = {}
+        self._stage: RequestStage = "begun"
         self._seen: set[str] = set()
         self._offsets: dict[Path, int] = {}
 
@@ -32,7 +33,13 @@ class ClaudeUsageCounter:
         """Take in more of the usage of the request that is being streamed, and return all of it."""
         given = usage.items() if isinstance(usage, dict) else ()
         self._streaming["usage"] |= {name: count for name, count in given if count}
+        self._stage = stage
         return self._count(self._streaming, stage)
+
+    def count_again(self) -> None:
+        """Count the latest request under a new tariff, which its own answer has brought to light."""
+        if self._streaming:
+            self._count(self._streaming, self._stage)
 
     def note(self, message: Json) -> None:
         """Count a message that was not streamed, as a subagent's is not. Its output is not known yet."""

@@ -209,8 +209,8 @@ class CodexOutputParser(CliOutputParser):
 
     def _on_tool(self, item: Json, *, is_over: bool) -> None:
         call = item["id"]
-        if self.is_finished():
-            return  # it ends its commands as it exits
+        if self.is_finished() or (item["type"] == "webSearch" and not is_over):
+            return  # it ends its commands as it exits, and names a search only at its end
         if "command" in item:
             self._running[call] = item["command"]
         if call not in self._items:
@@ -221,7 +221,7 @@ class CodexOutputParser(CliOutputParser):
             if item["type"] == "mcpToolCall":
                 self.report_call(call, f"{item['server']}.{item['tool']}", item.get("arguments"))
             else:
-                arguments = {key: item[key] for key in ("command", "changes", "query") if key in item}
+                arguments = {key: item[key] for key in ("command", "changes", "query", "action") if key in item}
                 self.report_call(call, _TOOLS[item["type"]], arguments)
         if is_over:
             self._running.pop(call, None)

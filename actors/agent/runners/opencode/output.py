@@ -7,6 +7,7 @@ from fleetlog.actors.agent.runners.opencode.usage import OpenCodeUsageCounter
 from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult, Steer
+from fleetlog.actors.agent.spending.meter import whole_number
 
 _SUBAGENTS_EVERY_S = 0.25
 
@@ -42,7 +43,10 @@ class OpenCodeOutputParser(CliOutputParser):
                 self.report_text(text)
             case {"type": "tool_use", "part": {"callID": call, "tool": tool, "state": state}}:
                 self.report_call(call, tool, state.get("input"))
-                self.report_result(call, state.get("output", state.get("error")), is_error=state["status"] == "error")
+                times = state.get("time") or {}
+                seconds = whole_number(times.get("end", 0) - times.get("start", 0)) / 1000
+                output = state.get("output", state.get("error"))
+                self.report_result(call, output, is_error=state["status"] == "error", seconds=seconds)
             case {"type": "step_finish", "part": step}:
                 self._on_step_finished(step)
             case {"type": "error", "error": error}:

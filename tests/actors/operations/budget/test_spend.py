@@ -40,6 +40,7 @@ def test_tasks_past_an_origins_limit_wait_until_a_person_takes_one_over_or_raise
     fleet.do(None, "Parent.", "for n in 1 2 3; do fleetlog task add Child. --agent ada; done")
     assert [row["id"] for row in fleet.json("task", "list")] == ["T-3", "T-4"]
     assert "fleet.runs_per_origin is 1" in fleet("why", "T-3").stdout
+    assert [hold["subject"] for hold in fleet.json("budget", "status")["holds"]] == ["origin/T-1/0"]
     fleet("task", "release", "T-4")
     fleet.work()
     assert [row["id"] for row in fleet.json("task", "list")] == ["T-3"]
@@ -48,11 +49,20 @@ def test_tasks_past_an_origins_limit_wait_until_a_person_takes_one_over_or_raise
     assert fleet.json("task", "list") == []
     [alert] = records(fleet, "alert.raised")
     assert "goes back to T-1" in said(fleet, alert.event.text)
+    assert fleet.json("status")["problems"] == fleet.json("budget", "status")["holds"] == []
+
+
+def test_a_run_cannot_lift_another_task_above_itself_or_make_a_persons_task_repeat(fleet):
+    fleet.add(None, "Other.", list="people", priority="low")
+    tries = ("--repeat daily", "--priority high", "--priority medium")
+    task = fleet.do(None, "Mine.", "".join(f"fleetlog task update T-1 {each}; echo $?;" for each in tries))
+    assert fleet.json("task", "show", task)["reply"].split() == ["1", "1", "0"]
 
 
 def test_a_repeat_that_a_person_asks_for_is_its_own_origin_and_one_that_a_task_makes_is_not(fleet):
     add = "fleetlog task add Nightly. --agent ada --repeat '0 3 1 1 *'"
-    fleet.on("Every year.", add)
+    fleet.set("fleet.runs_per_origin", 1)
+    fleet.on("Every year.", f"{add}; {add} || true")
     send(fleet, "ada", "Every year.")
     fleet.work()
     fleet.do(None, "Parent.", add)

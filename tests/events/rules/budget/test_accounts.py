@@ -19,6 +19,7 @@ WORK = AgentSettings(login_dir="~/work")
         ({"env": {"ANTHROPIC_API_KEY": "${ADA_KEY}"}}, "claude@ADA_KEY"),
         ({"env": {"ANTHROPIC_API_KEY": "${agents.ada.env.ANTHROPIC_API_KEY}"}}, "claude@ada"),
         ({"env": {"ANTHROPIC_API_KEY": "short"}}, "claude@ada"),
+        ({"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}, "claude@bedrock"),
         ({"login_dir": "~/work/"}, "claude@~/work"),
         ({"runner": "codex", "env": {"CODEX_HOME": "/x", "ANTHROPIC_API_KEY": "${K}"}}, "codex@/x"),
         (

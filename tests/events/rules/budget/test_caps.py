@@ -4,14 +4,22 @@ import pytest
 from msgspec.structs import replace
 
 from fleetlog.events.budget import BillingDetected, RunCostCharged
+from fleetlog.events.origins import WorkOrigin
+from fleetlog.events.rules.budget.accounts import ModelAccount
 from fleetlog.events.rules.budget.caps import RunSpender
 from fleetlog.events.rules.budget.forecast import forecast
+from fleetlog.events.rules.chat.inbox import Turn
+from fleetlog.events.rules.scheduling.admission import admit_turn
+from fleetlog.events.rules.scheduling.heartbeat import tick
+from fleetlog.events.rules.scheduling.spending import is_in_overage
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import AgentCapSettings, AgentSettings, BackendSettings, FleetCapSettings, SettingsChanged
-from tests.support.given import HOUR, NOON
+from tests.support.given import HOUR, NOON, message
 from tests.support.scheduler_story import SchedulerStory, of_type
 
-BILLED = BillingDetected(backend="claude", account="default", model=None, billed=True)
+BILLED = [
+    BillingDetected(agent=name, backend="claude", account="default", model=None, billed=True) for name in ("ada", "bo")
+]
 
 
 def for_chat(world, agent="ada", usd=0, *, is_billed=True):
@@ -47,7 +55,7 @@ def test_a_tasks_own_cap_takes_the_place_of_the_default_for_its_runs():
 def test_at_the_billed_cap_of_the_day_a_subscription_goes_on_and_a_fallback_takes_over():
     fallback = (BackendSettings(runner="codex"),)
     world = SchedulerStory({"ada": AgentSettings(), "bo": AgentSettings(fallback=fallback)})
-    world(BILLED, RunCostCharged(run="r1", agent="ada", usage=Usage(cost_usd=50, billed_usd=50)))
+    world(*BILLED, RunCostCharged(run="r1", agent="ada", usage=Usage(cost_usd=50, billed_usd=50)))
     held, other = world.add(), world.add("bo")
     events = world.tick()
     assert [(job.task, job.fallback_index) for job in of_type(events, "job.assigned")] == [(other, 1)]
@@ -117,3 +125,26 @@ def test_the_forecast_follows_the_last_days_rate():
     assert (fast.reaches_cap, fast.time) == (True, NOON + 18 * HOUR)
     slow = forecast([(NOON, 24)], reset, 95, NOON)
     assert (slow.reaches_cap, slow.utilization) == (False, pytest.approx(42))
+
+
+def test_an_agent_may_be_called_fleet():
+    world = SchedulerStory(("fleet",), caps=FleetCapSettings(fleet_day_usd=5))
+    world(RunCostCharged(run="r1", agent="fleet", usage=Usage(cost_usd=5)))
+    world.add("fleet")
+    world(*tick(world.scheduler, world.now))
+    assert (list(world.scheduler.control.alerts), tick(world.scheduler, world.now)) == (["cap/fleet"], [])
+
+
+def test_a_subscription_stays_billed_for_as_long_as_it_is_in_overage():
+    world = SchedulerStory()
+    world(*BILLED)
+    world.read(104, left=HOUR)
+    asked = (is_in_overage(world.scheduler, "ada", ModelAccount("claude"), NOON + wait * HOUR) for wait in (0, 1))
+    assert list(asked) == [True, False]
+
+
+def test_a_tasks_message_takes_the_fallback_that_the_task_would():
+    world = SchedulerStory({"ada": AgentSettings(fallback=(BackendSettings(runner="codex"),))})
+    world.read(99)
+    turn = Turn(1, NOON, "agent/bo", message("Help.", work_origin=WorkOrigin(id="T-1/0", tier="2do:low")))
+    assert admit_turn(world.scheduler, turn, world.now).fallback_index == 1

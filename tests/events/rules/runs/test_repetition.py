@@ -46,6 +46,7 @@ def test_a_loop_adds_up(calls):
         [("Bash", {"command": "gh run view"}, "queued"), ("Bash", {"command": "sleep 0.5"}, "")],
         [("Bash", {"command": "python -c 'import time; time.sleep(5)'"}, "")],
         [("mcp__fleetlog__subagent_result", {"id": "W-1", "wait_seconds": 5}, "open")],
+        [("page_down", {}, "ok"), ("look", {}, "[image]")],
     ],
 )
 def test_work_and_polls_that_sleep_do_not(calls):
