@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from fleetlog.events.event import AgentEvent, Event, run_stream
 from fleetlog.events.origins import WorkOrigin
@@ -55,8 +56,8 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
     def __add__(self, other: "Usage") -> "Usage":
-        pairs = {name: (getattr(self, name), getattr(other, name)) for name in self.__struct_fields__}
-        return Usage(**{name: b if a is None else a + (b or 0) for name, (a, b) in pairs.items()})
+        figures = zip(self.__struct_fields__, astuple(self), astuple(other), strict=True)
+        return Usage(**{name: b if a is None else a + (b or 0) for name, a, b in figures})
 
 
 class Prompt(Struct, frozen=True, kw_only=True):

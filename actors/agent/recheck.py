@@ -14,7 +14,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.causes import appended_with
 from fleetlog.actors.operations.runs.receipts import RunReceipt
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.events.budget import BudgetVerdictRecorded, QuotaReadingRecorded
+from fleetlog.events.budget import BillingDetected, BudgetVerdictRecorded, QuotaReadingRecorded, RunCostCharged
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string, read_strings, record_at
@@ -34,7 +34,16 @@ from fleetlog.events.workflows import WorkDeliveryAttempted
 # A prompt names the minute in which it was made, which can be the one before its append.
 _BEFORE_ITS_APPEND = timedelta(seconds=30)
 _DECIDED = ("task.", "linear.", "message.replied", "message.failed", "message.deferred")
-_DURING_A_RUN = (RunStepEvent, QuotaReadingRecorded, ClaimRenewed, MessageSeen, TaskHeard, TaskAsked)
+_DURING_A_RUN = (
+    RunStepEvent,
+    QuotaReadingRecorded,
+    RunCostCharged,
+    BillingDetected,
+    ClaimRenewed,
+    MessageSeen,
+    TaskHeard,
+    TaskAsked,
+)
 # The fields by which two events are compared.
 _FIELDS = ("task", "agent", "claim", "link", "allowed", "tier", "kind", "target", "outcome", "stalled")
 

@@ -20,6 +20,7 @@ from fleetlog.actors.instance.nodes import JOIN_REFUSED_EXIT_CODE, NODE_TOKEN, N
 from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.run_tokens import gateway_url, renew_signing_key
 from fleetlog.actors.instance.seed import add_secret
+from fleetlog.actors.operations.budget.status import describe_billed_caps
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.runtime.backoff import Backoff
@@ -147,6 +148,8 @@ class _FleetSupervisor:
                     url=gateway_url(self._instance),
                     pid=os.getpid(),
                 )
+                if caps := describe_billed_caps(self._caller.settings):
+                    self._logger.info(caps)
             if not ready and time.monotonic() - began > _START_WITHIN_S:
                 return
             if time.monotonic() - swept_at > _SWEEP_EVERY_S:

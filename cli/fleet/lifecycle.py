@@ -43,9 +43,9 @@ def up(
                 set_setting(caller, key, str(value))
         if address := caller.settings.cluster.listen:
             note(f"Other machines join with `fleetlog join {address}`, given {NODE_TOKEN} from {instance.env_file}.")
-        if caps := describe_billed_caps(caller.settings):
-            note(caps)
         if detach:
+            if caps := describe_billed_caps(caller.settings):  # the supervisor says it in a log line
+                note(caps)
             pid = lifecycle.start_detached(caller)
             note(
                 f"The fleet is up (pid {pid}), at {gateway_url(instance)}. Its log lines go to {instance.output_file}."

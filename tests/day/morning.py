@@ -32,7 +32,7 @@ def read_the_status(day):
     assert (day.model_calls, calls) == (2, 2)
     cost = sum(finished.usage.cost_usd for finished in day.events("run.finished"))
     assert cost > 0.01
-    assert f"Last 24 h: 2 runs, ${cost:.2f}." in status
+    assert f"Last 24 h: 2 runs, ${cost:.4f} notional." in status
     assert "cy holds T-3." in status
     assert re.search(r"Last good poll of telegram\S*: \d\d:\d\d", status)
     assert re.search(r"Last good poll of linear\S*: 07:0", status)

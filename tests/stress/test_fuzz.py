@@ -130,7 +130,7 @@ def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, log, tmp_p
         for start in range(0, len(stream), size):
             transcript.feed(stream[start : start + size])
         transcript.conclude()
-        usage, reply = transcript.usage, Text.of(transcript.result.reply if transcript.result else "")
+        usage, reply = transcript.meter.usage, Text.of(transcript.result.reply if transcript.result else "")
         finished = RunFinished(agent="ada", run="r1", outcome="ok", usage=usage, model=transcript.model, reply=reply)
         assert log.append(AppendRequest([finished], "test"))[0].event.usage == usage
         assert min(usage.tokens or 0, usage.cost_usd or 0) >= 0  # or it would lift a cap

@@ -50,7 +50,7 @@ def caps_on(
         *of_task,
         *_run_caps(spender, ledger, board, settings, has_task_cap=any(cap.unit == "usd" for cap in of_task)),
         *daily_caps(ledger, settings, spender.agent, now, spender.run, spender.usage),
-        *daily_caps(ledger, settings, None, now, spender.run, spender.usage),
+        *daily_caps(ledger, settings, None, now, spender.run, spender.usage, is_billed=spender.is_billed),
     )
     return [cap for cap in caps if spender.is_billed or cap.unit != "billed_usd"]
 

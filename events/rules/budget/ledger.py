@@ -22,13 +22,17 @@ WRITTEN_UNITS: tuple[Unit, ...] = ("usd", "tokens")  # each scope has a setting 
 # Every time zone's midnight falls on a quarter of an hour, so the fold needs no zone.
 _QUARTER_S = 900
 _QUARTERS_KEPT = 26 * 4
+_FLEET = ""
+_Amounts = tuple[float, float, float]  # dollars, billed dollars and tokens, which add up far faster than a Usage
+_NOTHING: _Amounts = (0, 0, 0)
 
 
 class SpendLedger(Struct):
     """What each agent spent in about the last day. A run counts whole at its latest charge, or at its end."""
 
     charged: dict[str, tuple[int, RunCostCharged]] = field(default_factory=dict)  # of open runs, with the quarter hour
-    settled: dict[int, dict[str, Usage]] = field(default_factory=dict)  # by quarter hour, then by agent
+    # By agent or for the whole fleet, and then by quarter hour.
+    settled: dict[str, dict[int, _Amounts]] = field(default_factory=dict)
 
     streams = (BUDGET,)
 
@@ -38,12 +42,18 @@ class SpendLedger(Struct):
                 self.charged[charge.run] = _quarter(record.time), charge
             case RunCostSettled(run=run, agent=agent, usage=usage):
                 self.charged.pop(run, None)
-                if (quarter := _quarter(record.time)) not in self.settled:
-                    oldest = quarter - _QUARTERS_KEPT
-                    self.settled = {at: by for at, by in self.settled.items() if at >= oldest} | {quarter: {}}
-                    # A fork that was killed is never settled.
-                    self.charged = {name: each for name, each in self.charged.items() if each[0] >= oldest}
-                self.settled[quarter][agent] = self.settled[quarter].get(agent, Usage()) + usage
+                quarter = _quarter(record.time)
+                for name in (agent, _FLEET):
+                    by_quarter = self.settled.setdefault(name, {})
+                    by_quarter[quarter] = _sum([by_quarter.get(quarter, _NOTHING), _amounts(usage)])
+                    if len(by_quarter) > 2 * _QUARTERS_KEPT:
+                        self._forget_before(quarter - _QUARTERS_KEPT)
+
+    def _forget_before(self, oldest: int) -> None:
+        for name, by_quarter in self.settled.items():
+            self.settled[name] = {at: each for at, each in by_quarter.items() if at >= oldest}
+        # A fork that was killed is never settled.
+        self.charged = {name: each for name, each in self.charged.items() if each[0] >= oldest}
 
     def open_charges(self, but: str | None) -> list[RunCostCharged]:
         """Return the latest charge of each open run but one."""
@@ -52,9 +62,21 @@ class SpendLedger(Struct):
     def spent(self, since: datetime, agent: str | None, but: str | None = None) -> Usage:
         """Return what an agent, or with None the whole fleet, has spent since a time, but for one open run."""
         first = _quarter(since)
-        pairs = [pair for quarter, by in self.settled.items() if quarter >= first for pair in by.items()]
-        pairs += [(each.agent, each.usage) for at, each in self.charged.values() if at >= first and each.run != but]
-        return sum((usage for name, usage in pairs if agent in (None, name)), Usage())
+        amounts = [each for at, each in self.settled.get(agent or _FLEET, {}).items() if at >= first]
+        still_open = (each for at, each in self.charged.values() if at >= first and each.run != but)
+        usd, billed, tokens = _sum(
+            amounts + [_amounts(each.usage) for each in still_open if agent in (None, each.agent)]
+        )
+        return Usage(cost_usd=usd, billed_usd=billed, input_tokens=int(tokens))
+
+
+def _amounts(usage: Usage) -> _Amounts:
+    return usage.cost_usd or 0, usage.billed_usd or 0, usage.tokens or 0
+
+
+def _sum(amounts: list[_Amounts]) -> _Amounts:
+    usd, billed, tokens = map(sum, zip(_NOTHING, *amounts, strict=True))
+    return usd, billed, tokens
 
 
 def _quarter(moment: datetime) -> int:
@@ -133,13 +155,17 @@ def daily_caps(
     now: datetime,
     run: str | None = None,
     own: Usage = Usage(),  # noqa: B008 - it is frozen
+    *,
+    is_billed: bool = True,
 ) -> Iterator[SpendingCap]:
     """Yield the caps on an agent's day or, with None, the fleet's. `own` replaces the charges of an open `run`."""
-    midnight, tomorrow = day_around(now, settings)
     scope: CapScope = "agent" if agent else "fleet"
     written = {unit: found for unit in WRITTEN_UNITS if (found := agent_cap(settings, agent, f"{scope}_day_{unit}"))}
-    billed = None if agent else billed_day_cap(settings)
-    today = ledger.spent(midnight, agent, run) + own if written or billed else own
+    billed = None if agent or not is_billed else billed_day_cap(settings)
+    if not (written or billed):
+        return
+    midnight, tomorrow = day_around(now, settings)
+    today = ledger.spent(midnight, agent, run) + own
     for unit, (setting, limit) in written.items():
         yield SpendingCap(scope, setting, unit, limit, amount_of(today, unit), tomorrow)
     if billed:

@@ -115,7 +115,7 @@ def test_claude_code_finishes_a_task_and_its_reading_gates_the_next(fleetlog, mo
     series = fleetlog.json("budget", "chart", "--out", "week.svg")
     assert [span["tier"] for span in series["blocked"]] == ["2do:low"]
     picture = (fleetlog.folder / "week.svg").read_text()
-    assert "claude: 60% used; the cap comes" in picture
+    assert "claude@ada: 60% used; the cap comes" in picture
     assert "fill: #9333ea" in picture, "the low tier's blocked span"
 
     assert ask(fleetlog, "ada", "A person's chat is not paced.") == "**TASK_DONE**"

@@ -67,7 +67,9 @@ def test_slots_and_locks_hold_throughout(week):
 
 def test_the_model_is_called_once_a_claim_and_never_while_idle(week):
     claims = Counter(r.event.task for r in week.records if r.event.type == "task.claimed")
-    assert Counter(task for _, task in week.calls) == claims
+    ended = (r.event for r in week.records if r.event.type == "task.released")
+    suspended = Counter(event.task for event in ended if event.outcome == "suspended")  # before the first request
+    assert Counter(task for _, task in week.calls) == claims - suspended
     assert week.calls[0][0] > MONDAY + timedelta(hours=9)
     assert week.records[-1].time < END - timedelta(days=1), "an idle day adds nothing to the log"
 

@@ -8,6 +8,7 @@ from threading import Event, Timer
 import pytest
 
 from fleetlog.actors.agent.runners.protocol import CancelToken
+from fleetlog.actors.agent.spending.prices import tariff_at
 from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import ModelTextWritten, ReplyNoticeAdded, ToolReturned
@@ -105,7 +106,8 @@ def test_a_server_with_no_price_list_takes_its_prices_from_the_settings(loop):
 def test_a_real_local_model_chats_and_ollama_refuses_what_does_not_fit(tmp_path):
     def ask(user, model=MODEL):
         endpoint = ModelEndpoint(provider="ollama", model=model, url=url)
-        return run("api", tmp_path, endpoint=endpoint, window=512, system="Answer briefly.", user=user)
+        tariff = tariff_at("ollama", url, model, has_key=False)
+        return run("api", tmp_path, endpoint=endpoint, window=512, system="Answer briefly.", user=user, tariff=tariff)
 
     with ollama(tmp_path) as url:
         result, steps = ask("What is the capital of France?")
