@@ -35,7 +35,6 @@ from fleetlog.events.log.protocol import AppendRequest, record_at
 from fleetlog.events.messages import MessageFailed, MessageRerouted
 from fleetlog.events.rules.budget.caps import RunSpender
 from fleetlog.events.rules.budget.origins import origin_of_turn, spender_for_turn
-from fleetlog.events.rules.changes.review import still_due
 from fleetlog.events.rules.chat import replies, turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
@@ -260,7 +259,8 @@ class Agent:
                 delivered=ended.delivered,
                 setback=ended.setback,
             )
-            return [*spent, finished, *still_due(scheduler.board, ended.of_worktree), *settled, *orphans]
+            of_worktree = jobs.due_of_worktree(scheduler, work.assigned, ended.of_worktree, now)
+            return [*spent, finished, *of_worktree, *settled, *orphans]
 
         for record in self._consumer.decide(rule, work.started):
             if isinstance(record.event, RunFinished):

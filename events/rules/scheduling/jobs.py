@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
+from fleetlog.events.changes import ChangeAccepted, ChangeProposed
 from fleetlog.events.event import Event
 from fleetlog.events.rules.budget.availability import PARKING_TIMES
+from fleetlog.events.rules.changes.review import still_due
 from fleetlog.events.rules.chat.inbox import Inbox, Job
 from fleetlog.events.rules.issues.issue_work import apply_issue_signals
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
@@ -156,6 +158,17 @@ def settle(
     if outcome != "capped" and agent_settings and job.fallback_index + 1 < len(agent_settings.chain):
         return transition.release(finished, fallback_index=job.fallback_index + 1)
     return transition.fail(finished.error or Text.of(outcome))
+
+
+def due_of_worktree(scheduler: SchedulerState, job: JobAssigned, events: Sequence[Event], now: datetime) -> list[Event]:
+    """Return what a run's end means for its change. If its claim ran out, the task goes on, so nothing is proposed."""
+    task = scheduler.board.tasks.get(job.task)
+    change = scheduler.board.changes.open.get(job.task)
+    has_lapsed = task and not holds(task, job.claim, now) and (task.claim or job.agent in task.lapsed)
+    is_merged = any(isinstance(event, ChangeAccepted) for event in events)
+    if has_lapsed and change and change.stage == "working" and not is_merged:
+        events = [event for event in events if not isinstance(event, ChangeProposed)]
+    return still_due(scheduler.board, events)
 
 
 def must_go_on(task: Task, signals: Sequence[ResolvedControlWord]) -> bool:
