@@ -10,6 +10,7 @@ from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunReque
 from fleetlog.actors.agent.spending.meter import whole_number
 
 _SUBAGENTS_EVERY_S = 0.25
+_MOST_CUT_ANSWERS = 3  # in a row. It would ask again for ever
 
 
 class OpenCodeOutputParser(CliOutputParser):
@@ -22,6 +23,7 @@ class OpenCodeOutputParser(CliOutputParser):
         super().__init__(request, report, cancel)
         self._texts: list[str] = []
         self._steps = 0
+        self._cut_answers = 0
         self._counter = OpenCodeUsageCounter(request, self.meter, since_ms=int(time.time() * 1000))
         self._subagents_read_at = 0.0
         self.session_id: str | None = None
@@ -58,7 +60,10 @@ class OpenCodeOutputParser(CliOutputParser):
         self._read_subagents()
         tokens = self._counter.finish(step, "goes_on" if goes_on else "answered")
         self.session.context_tokens = tokens.input + tokens.output
-        if not goes_on:
+        self._cut_answers = self._cut_answers + 1 if step.get("reason") == "unknown" and not tokens.output else 0
+        if self._cut_answers >= _MOST_CUT_ANSWERS:
+            self.cancel("overload", "opencode: Its server's answers keep breaking off. Check that server.")
+        elif not goes_on:
             self.result = RunResult(outcome="ok", reply="\n\n".join(self._texts))
         elif self.request.max_turns and self._steps >= self.request.max_turns:
             self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")

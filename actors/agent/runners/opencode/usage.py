@@ -21,6 +21,7 @@ from fleetlog.actors.agent.spending.prices import RequestTokens, Tariff, tariff_
 from fleetlog.actors.host.sandbox.credentials import read_login
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.runner_settings import merge_tables
+from fleetlog.events.rules.runs.prompt import BYTES_PER_TOKEN
 from fleetlog.events.runs import RequestStage
 
 SETTINGS = CliSettingsSources(
@@ -41,6 +42,7 @@ _OF_SUBAGENTS = """
     )
     select id, data from message where session_id in below and time_created >= ?2 and data like '%"tokens"%'
 """
+_OWN_PROMPT_TOKENS = 12_000  # about what its instructions and tools add to a first request
 _MOST_QUERY_STEPS = 10**8  # an agent can write this database
 
 
@@ -70,6 +72,8 @@ class OpenCodeUsageCounter:
         self.model: str | None = None  # of its latest step
         self._request = request
         self._meter = meter
+        resumed = sum(map(len, request.session.lines)) // BYTES_PER_TOKEN if request.session else 0
+        meter.guess = RequestTokens(input=meter.guess.input + _OWN_PROMPT_TOKENS + resumed)
         self._since_ms = since_ms
         self._steps = 0
         self._counted: set[str] = set()

@@ -89,3 +89,10 @@ def test_lines_of_an_unknown_shape_are_passed_over(tmp_path):
 )
 def test_only_a_result_is_an_answer_and_a_cli_that_hangs_after_it_is_ended(tmp_path, source, outcome):
     assert parser("claude", tmp_path).follow([sys.executable, "-c", f"import time; {source}"], "").outcome == outcome
+
+
+def test_opencode_is_not_left_to_ask_for_ever_when_answers_break_off(tmp_path):
+    transcript = parser("opencode", tmp_path)
+    transcript.feed(printed([{"type": "step_start"}, {"type": "step_finish", "part": {"reason": "unknown"}}] * 3))
+    assert transcript.cancel.reason[0] == "overload"
+    assert transcript.meter.usage.estimated_usd > 0
