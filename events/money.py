@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-_ROUNDING = 1e-6
-
 
 def format_usd(usd: float | None) -> str:
     """Format an amount in dollars, with four decimals below $1."""
@@ -15,7 +13,7 @@ def format_usd(usd: float | None) -> str:
 def format_cost(usd: float | None, billed_usd: float | None, estimated_usd: float | None) -> str:
     """Format a cost, with a mark if any of it is an estimate, and with what of it a subscription covers."""
     shown = f"{'~' if estimated_usd else ''}{format_usd(usd)}"
-    if not usd or billed_usd is None or billed_usd > usd - _ROUNDING:
+    if not usd or billed_usd is None or format_usd(billed_usd) == format_usd(usd):
         return shown
     return f"{shown} ({format_usd(billed_usd)} billed)" if billed_usd else f"{shown} notional"
 

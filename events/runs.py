@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 from fleetlog.events.event import AgentEvent, Event, run_stream
+from fleetlog.events.money import format_cost
 from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.settings import Mode, Sandbox
 from fleetlog.events.text import Text
@@ -54,6 +55,10 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if self.input_tokens is None and self.output_tokens is None:
             return None
         return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+    @property
+    def cost(self) -> str:
+        return format_cost(self.cost_usd, self.billed_usd, self.estimated_usd)
 
     def __add__(self, other: "Usage") -> "Usage":
         figures = zip(self.__struct_fields__, astuple(self), astuple(other), strict=True)

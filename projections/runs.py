@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from fleetlog.events.budget import RunCostCharged, RunCostSettled
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import EventLog
-from fleetlog.events.runs import FORK_PREFIX, RerunFinished, RunFinished, RunStarted
+from fleetlog.events.runs import FORK_PREFIX, RerunFinished, RunFinished, RunStarted, Usage
 from fleetlog.events.tasks import TaskFailed
 from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
@@ -133,6 +133,10 @@ class RunRow(Struct, frozen=True):
     estimated_usd: float | None
     failed: bool  # also where the run ended well and its task failed
     charged_to: str | None  # a task
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(**{name: getattr(self, name) for name in Usage.__struct_fields__})
 
     @property
     def result(self) -> str:

@@ -67,6 +67,9 @@ def status(backend: Backend = "claude", account: Account = None, at: At = None, 
             return
         others = [budget_status(caller, backend, name) for name in found.accounts[1:] if not account]
         settings, zone, now = caller.settings, caller.zone, caller.now()
+    for hold in found.holds:
+        until = f" It lifts {_when(hold.until, now, zone)}." if hold.until else ""
+        say(typer.style(escape_controls(f"{hold.reason}{until}"), fg="red") + "\n")
     for each in (found, *others):
         _print_account(each, now, zone)
         if each.stale and not settings.budget.poll:
@@ -80,11 +83,8 @@ def status(backend: Backend = "claude", account: Account = None, at: At = None, 
         for cap in found.caps
     )
     print_table(("cap on a day", "spent", "of"), rows)
-    if billed := describe_billed_caps(settings):
+    if not any(hold.kind == "cap" for hold in found.holds) and (billed := describe_billed_caps(settings)):
         say(f"\n{billed}")
-    for hold in found.holds:
-        until = f" It lifts {_when(hold.until, now, zone)}." if hold.until else ""
-        say(typer.style(escape_controls(f"{hold.reason}{until}"), fg="red"))
 
 
 def _print_account(found: BudgetStatus, now: datetime, zone: tzinfo) -> None:

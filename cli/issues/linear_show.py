@@ -14,8 +14,8 @@ from fleetlog.events import linear
 from fleetlog.events.duration import format_duration
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import EventLog, read_string
-from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.times import format_local
+from fleetlog.events.runs import Usage
 
 commands = typer.Typer()
 
@@ -34,9 +34,7 @@ def show(issue: str, output: Format = "text") -> None:
             (getattr(record.event, "occurred_at", None) or record.time, _describe(log, record.event))
             for record in found.timeline
         ]
-    lines += [
-        (run.started, f"Run {run.id} of {run.agent}: {run.result}, {format_usd(run.cost_usd)}") for run in found.runs
-    ]
+    lines += [(run.started, f"Run {run.id} of {run.agent}: {run.result}, {run.usage.cost}") for run in found.runs]
     held = f": {found.now.block_reason.reason}" if found.now and found.now.block_reason else ""
     say(f"{typer.style(found.identifier, bold=True)} {one_line(found.title)}\n{one_line(found.state + held, 200)}\n")
     for time, line in sorted(lines, key=lambda pair: pair[0]):
@@ -45,7 +43,7 @@ def show(issue: str, output: Format = "text") -> None:
     say()
     rows = ((one_line(name), format_duration(timedelta(seconds=seconds))) for name, seconds in found.seconds_in.items())
     print_table(("state", "time"), rows)
-    say(f"\nCost: {format_usd(found.cost_usd) if found.runs else 'no run yet'}")
+    say(f"\nCost: {sum((run.usage for run in found.runs), Usage()).cost if found.runs else 'no run yet'}")
 
 
 def _describe(log: EventLog, event: Event) -> str | None:

@@ -12,7 +12,6 @@ from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import note, one_line, print_json, print_table
 from fleetlog.cli.progress import progress
 from fleetlog.events.duration import format_duration
-from fleetlog.events.money import format_cost
 from fleetlog.events.rules.parsing.times import format_local, parse_time
 from fleetlog.events.runs import Outcome
 from fleetlog.projections.runs import RunRow, RunsQuery
@@ -66,5 +65,5 @@ def _row(run: RunRow, zone: tzinfo) -> list[str]:
         typer.style(run.result, fg={"ok": "green", "running": "cyan", "suspended": "yellow"}.get(run.result, "red")),
         format_duration(run.finished - run.started) if run.finished else "",
         "unknown" if run.input_tokens is None else f"{run.input_tokens + (run.output_tokens or 0):,}",
-        format_cost(run.cost_usd, run.billed_usd, run.estimated_usd),
+        run.usage.cost,
     ]

@@ -18,9 +18,11 @@ from fleetlog.events.rules.budget.ledger import (
     SpendingCap,
     SpendLedger,
     Unit,
+    as_typed,
     billed_day_cap,
     billed_run_cap,
     daily_caps,
+    describe_stop,
 )
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.control import ORIGIN_ALERT, FleetControlState
@@ -115,8 +117,10 @@ class BudgetReader:
             reason = "its usage cannot be read, so only critical and high work runs"
         elif any(not each.model for each in self._quota.latest(account)):
             reason = None if readings else "its windows have reset since they were last read"
+        elif self._limits.bills_anyone(account):
+            reason = "its use is billed, so caps bound it and the gate does not"
         else:
-            reason = "it has never been read, so it is not gated"
+            reason = "its quota has never been read, so it is not gated"
         opening_times = {
             tier: max((gate.opens_at(reading, tier, settings) for reading in readings), default=now)
             for tier, verdict in tiers.items()
@@ -149,9 +153,7 @@ class BudgetReader:
 
     def holds(self) -> list[BudgetHold]:
         reached = [
-            BudgetHold(
-                "cap", cap.setting, f"{f'For {who}, ' if who else ''}{cap.reason}. {cap.fix} raises it.", cap.until
-            )
+            BudgetHold("cap", cap.setting, f"{describe_stop(cap, who)}: {cap.reason}. {cap.fix} raises it.", cap.until)
             for who, cap in self._caps()
             if cap.is_reached
         ]
@@ -189,7 +191,7 @@ def describe_billed_caps(settings: Settings) -> str | None:
     """Say where billed use stops, and how to raise that. None once other caps have taken the place of both."""
     run, day = billed_run_cap(settings, None), billed_day_cap(settings)
     stops = [f"{format_usd(usd)} a {name}" for name, usd in (("run", run), ("day", day)) if usd]
-    options = [f"--{name} {2 * usd:g}" for name, usd in (("run", run), ("day", day)) if usd]
+    options = [f"--{name} {as_typed(2 * usd)}" for name, usd in (("run", run), ("day", day)) if usd]
     if not stops:
         return None
     return (

@@ -26,7 +26,6 @@ from fleetlog.events import (
 )
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.protocol import read_string
-from fleetlog.events.money import format_cost
 from fleetlog.events.rules.budget.availability import account_in, with_model
 from fleetlog.events.rules.workflows.farms import describe_score, why_disqualified
 from fleetlog.events.text import Text
@@ -84,9 +83,7 @@ class EventDescriber(Struct, frozen=True):
                 return f"{event.agent} started run {event.run}, on {backend}."
             case runs.RunFinished():
                 how = "ended well" if event.outcome == "ok" else f"ended ({event.outcome})"
-                used = event.usage
-                cost = format_cost(used.cost_usd, used.billed_usd, used.estimated_usd)
-                cost = "Its cost is unknown" if used.cost_usd is None else f"It cost {cost}"
+                cost = "Its cost is unknown" if event.usage.cost_usd is None else f"It cost {event.usage.cost}"
                 error = f": {self.quote(event.error)}" if event.error else "."
                 return f"Run {event.run} {how}{error} {cost}."
             case runs.ModelTextWritten():

@@ -12,7 +12,6 @@ from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import EventLog, read_string, read_strings
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.money import format_cost
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.sessions import RunSteered
@@ -76,7 +75,7 @@ def step_entries(log: EventLog, found: RunReceipt) -> list[TimelineEntry]:
 
 
 def cost_line(usage: runs.Usage) -> str:
-    cost = format_cost(usage.cost_usd, usage.billed_usd, usage.estimated_usd)
+    cost = usage.cost
     if usage.tokens is None:
         return f"{cost}; tokens unknown"
     cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""

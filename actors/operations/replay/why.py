@@ -19,11 +19,10 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, EventLog, record_at, scan
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.money import format_usd, sum_known
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState, workflow_id
-from fleetlog.events.runs import UNDOS, RunFinished, RunStarted
+from fleetlog.events.runs import UNDOS, RunFinished, RunStarted, Usage
 from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
 from fleetlog.projections.runs import RunsQuery
 
@@ -93,18 +92,18 @@ def why(caller: Caller, typed: str) -> WhyExplanation:
     ]
     shown = {r.seq: r for r in records if not _is_bookkeeping(r) or r == found}
     describer = EventDescriber(caller, any(_is_private_from(caller, record) for record in records))
-    costs: dict[str, float | None] = {r.event.run: None for r in records if isinstance(r.event, RunStarted)}
-    costs |= {r.event.run: r.event.usage.cost_usd for r in records if isinstance(r.event, RunFinished)}
+    costs = {r.event.run: Usage() for r in records if isinstance(r.event, RunStarted)}
+    costs |= {r.event.run: r.event.usage for r in records if isinstance(r.event, RunFinished)}
     if isinstance(found, str):
         tasks = workflow.members if (workflow := _workflow(log, found)) else [found]
-        costs = {run.id: run.cost_usd for task in tasks for run in reversed(query_views(caller, RunsQuery(task=task)))}
-    known = [cost for cost in costs.values() if cost is not None]
+        costs = {run.id: run.usage for task in tasks for run in reversed(query_views(caller, RunsQuery(task=task)))}
+    known = [usage for usage in costs.values() if usage.cost_usd is not None]
     return WhyExplanation(
         subject=subject,
         chain=[CauseChainEntry(seq, r.time, r.event.type, describer.describe(r)) for seq, r in sorted(shown.items())],
         left_out=left_out,
         runs=list(costs),
-        cost_usd=sum_known(known),
+        cost_usd=sum(known, Usage()).cost_usd,
         block_reason=block_reason,
         summary=_summary(describer, len(costs), known, block_reason),
     )
@@ -186,11 +185,11 @@ def _is_private_from(caller: Caller, record: Record) -> bool:
     return bool(getattr(record.event, "private", False)) and not (caller.by == OPERATOR or caller.is_agent_of(record))
 
 
-def _summary(describer: EventDescriber, runs: int, costs: list[float], block_reason: BlockReason | None) -> list[str]:
+def _summary(describer: EventDescriber, runs: int, costs: list[Usage], block_reason: BlockReason | None) -> list[str]:
     lines = []
     if runs:
         partly = " or more" if 0 < len(costs) < runs else ""
-        lines.append(f"Cost: {format_usd(sum_known(costs))}{partly}, in {runs} run{'s' if runs > 1 else ''}.")
+        lines.append(f"Cost: {sum(costs, Usage()).cost}{partly}, in {runs} run{'s' if runs > 1 else ''}.")
     if block_reason:
         until = f", until {describer.format_time(block_reason.until)}" if block_reason.until else ""
         lines.append(f"Now: {block_reason.reason}{until}.")

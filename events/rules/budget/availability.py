@@ -58,6 +58,10 @@ class BackendAvailabilityState(Struct):
         """Return whether an agent's last run of this model on this account was billed."""
         return f"{agent} {with_model(account)}" in self.billed
 
+    def bills_anyone(self, account: ModelAccount) -> bool:
+        uses = (each.partition(" ")[2] for each in self.billed)
+        return any(use == account.key or use.startswith(f"{account.key} (") for use in uses)
+
     def parkings(self, now: datetime) -> list[BackendParked]:
         return [each for each in self.parked.values() if now < each.until]
 

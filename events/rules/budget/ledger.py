@@ -108,9 +108,16 @@ class SpendingCap(Struct, frozen=True):
 
     @property
     def fix(self) -> str:
-        """The command that doubles it."""
+        """The command that doubles it, as often as it takes to pass what is spent."""
         command = self.command or f"fleetlog config set {self.setting}"
-        return f"`{command} {f'{2 * self.limit or 1:f}'.rstrip('0').rstrip('.')}`"
+        higher = 2 * self.limit or 1
+        while higher <= self.spent:
+            higher *= 2
+        return f"`{command} {as_typed(higher)}`"
+
+
+def as_typed(amount: float) -> str:
+    return f"{amount:f}".rstrip("0").rstrip(".")
 
 
 def amount_of(usage: Usage, unit: Unit) -> float:
@@ -171,3 +178,9 @@ def daily_caps(
     if billed:
         command = "fleetlog budget cap --day"
         yield SpendingCap(scope, "caps.billed_day_usd", "billed_usd", billed, today.billed_usd or 0, tomorrow, command)
+
+
+def describe_stop(cap: SpendingCap, agent: str | None) -> str:
+    """Say what a day's cap stops."""
+    runs = "billed runs" if cap.unit == "billed_usd" else "runs"
+    return f"{agent if cap.scope == 'agent' else 'The fleet'} starts no more {runs} today"

@@ -69,7 +69,8 @@ def _reason_for_agent(scheduler: SchedulerState, task: Task, agent: str, now: da
 
 def reason_for_admission(scheduler: SchedulerState, refused: AdmissionDecision, now: datetime) -> BlockReason:
     """Return the cap or the verdict, of those against some work, that lifts first."""
-    capped = [BlockReason(refused.capped.reason, refused.capped.until)] if refused.capped else []
+    cap = refused.capped
+    capped = [BlockReason(f"{cap.reason} ({cap.fix} raises that)", cap.until)] if cap else []
     return _soonest([*capped, *(_reason_for_refusal(scheduler, each, now) for each in refused.refusals)])
 
 

@@ -8,7 +8,7 @@ from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.rules.budget.accounts import account_of, accounts_in_use
 from fleetlog.events.rules.budget.availability import PARKING_TIMES
 from fleetlog.events.rules.budget.caps import RunSpender
-from fleetlog.events.rules.budget.ledger import SpendingCap, daily_caps
+from fleetlog.events.rules.budget.ledger import SpendingCap, daily_caps, describe_stop
 from fleetlog.events.rules.budget.origins import describe_origin
 from fleetlog.events.rules.fleet.control import ORIGIN_ALERT, raise_alert
 from fleetlog.events.rules.fleet.models import chain_for
@@ -24,9 +24,7 @@ def cap_alert(scheduler: SchedulerState, cap: SpendingCap, spender: RunSpender, 
         return _origin_alert(scheduler, cap, spender.origin, now)
     if not cap.until:
         return []
-    who = "The fleet" if cap.scope == "fleet" else spender.agent
-    runs = "billed runs" if cap.unit == "billed_usd" else "runs"
-    text = f"{who} starts no more {runs} today: {cap.reason}. Raise that cap with {cap.fix}, or wait for midnight."
+    text = f"{describe_stop(cap, spender.agent)}: {cap.reason}. Raise that cap with {cap.fix}, or wait for midnight."
     return raise_alert(scheduler.control, _cap_subject(cap, spender.agent), text, now, cap.until)
 
 

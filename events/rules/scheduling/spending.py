@@ -60,7 +60,9 @@ def halt_of(scheduler: SchedulerState, spender: RunSpender, account: ModelAccoun
     if cap := scheduler.reached_cap(spender, now):
         if tier and cap.until:
             return RunHalt("suspended", f"It was suspended, since {cap.reason}. It goes on after midnight.", cap)
-        return RunHalt("capped", f"It was stopped, since {cap.reason}. Raise that cap with {cap.fix}.", cap)
+        then = f", and then `fleetlog task release {spender.task}` goes on at once" if spender.task else ""
+        what = "It was stopped" if spender.usage != Usage() else "No model was asked"
+        return RunHalt("capped", f"{what}, since {cap.reason}. Raise that cap with {cap.fix}{then}.", cap)
     settings = scheduler.settings.budget
     if not tier or tier == CRITICAL or not settings.is_enforced:
         return None

@@ -43,7 +43,11 @@ def record_failed_poll(scheduler: SchedulerState, account: ModelAccount, problem
     failed = UsagePollFailed(backend=account.backend, account=account.name, error=Text.of(problem))
     text = f"{account.key}'s usage cannot be read: {problem}. Only starred and high tasks run until it can."
     alert = raise_alert(
-        scheduler.control, unreadable_subject(account), f"{text} Check its login.", now, now + timedelta(hours=1)
+        scheduler.control,
+        unreadable_subject(account),
+        f"{text} Check its login and the network.",
+        now,
+        now + timedelta(hours=1),
     )
     return alert if account.key in scheduler.availability.unreadable else [failed, *alert]
 

@@ -1,6 +1,6 @@
 import { get } from "./api.js";
 import { block, legend, line, meter, plot, roundUp } from "./charts.js";
-import { empty, h, pill, svg, swap } from "./dom.js";
+import { empty, h, pill, svg, swap, withCode } from "./dom.js";
 import { table } from "./fleet.js";
 import { clock, cost, count, money, total, weekday, when } from "./format.js";
 
@@ -65,7 +65,7 @@ function dayCard({ days, spent, cap, total: all, billed_caps }) {
         cap && line("pace", [[0, cap / top], [1, cap / top]]),
       ],
     }),
-    billed_caps && h("p.faint", billed_caps.replaceAll("`", "")),
+    billed_caps && h("p.faint", withCode(billed_caps)),
   );
 }
 
@@ -87,7 +87,7 @@ export function budget() {
     const quota = (gate) => [h("div.pair", gate.windows.map((pace) => windowCard(gate, pace, found.series, found.now))), verdicts(gate)];
     swap(
       element,
-      found.holds.map((hold) => h("p.problem", hold.reason.replaceAll("`", ""), hold.until && ` It lifts ${when(hold.until)}.`)),
+      found.holds.map((hold) => h("p.problem", withCode(hold.reason), hold.until && ` It lifts ${when(hold.until)}.`)),
       found.gates.length ? found.gates.map(quota) : h("div.card", empty("No quota has been read yet", "Claude Code and Codex report theirs as they run on a subscription.")),
       dayCard(found),
       h("div.pair", shares("Agent", found.spent.agent), shares("Model", found.spent.model)),

@@ -73,6 +73,9 @@ const TONES = {
 /** A state in its colour. One that is not listed is a failure. */
 export const pill = (state, tone = TONES[state] ?? "bad") => h("span", { class: `pill ${tone}` }, state);
 
+/** A sentence of the server's, whose commands are between backticks. */
+export const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
 export const avatar = (name) =>
   h("span.avatar", { "aria-hidden": "true", style: { "--hue": [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 7) } }, name[0].toUpperCase());
 

@@ -1,5 +1,5 @@
 import { act, get } from "./api.js";
-import { avatar, empty, h, icon, pill, swap } from "./dom.js";
+import { avatar, empty, h, icon, pill, swap, withCode } from "./dom.js";
 import { ago, cost, count, length, when } from "./format.js";
 import { drafts } from "./live.js";
 import { chatLink } from "./shell.js";
@@ -32,7 +32,7 @@ function agentCard(agent, claims) {
     ),
     h(
       "div.row.faint",
-      h("span.grow", `${agent.runs_24h} runs in 24 h`, agent.failed_24h > 0 && `, ${agent.failed_24h} failed`, agent.waiting > 0 && `, ${agent.waiting} waiting`),
+      h("span.grow", `${agent.runs_24h} run${agent.runs_24h === 1 ? "" : "s"} in 24 h`, agent.failed_24h > 0 && `, ${agent.failed_24h} failed`, agent.waiting > 0 && `, ${agent.waiting} waiting`),
       cost({ cost_usd: agent.cost_usd_24h, billed_usd: agent.billed_usd_24h, estimated_usd: agent.estimated_usd_24h }),
     ),
   );
@@ -56,7 +56,7 @@ export function fleet() {
     swap(tools, h("button", { "data-key": "pause", onclick: () => act("/app/pause", { paused: !paused }) }, icon(paused ? "play" : "pause"), paused ? "Resume" : "Pause"));
     swap(
       element,
-      status.problems.map((problem) => h("p.problem", problem)),
+      status.problems.map((problem) => h("p.problem", withCode(problem))),
       status.questions.map(({ task, text }) => h("p.question", h("a", { href: "#/board" }, `${task} asks`), `: ${text}`)),
       h(
         "div.figures",

@@ -49,6 +49,6 @@ export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}$
 /** A cost, with a mark if any of it is an estimate, and with what of it a subscription covers. */
 export function cost({ cost_usd: usd, billed_usd: billed, estimated_usd: estimated }) {
   const shown = `${estimated ? "~" : ""}${money(usd)}`;
-  if (!usd || billed == null || billed > usd - 1e-6) return shown;
+  if (!usd || billed == null || money(billed) === money(usd)) return shown;
   return billed ? `${shown} (${money(billed)} billed)` : `${shown} notional`;
 }

@@ -63,6 +63,11 @@ def test_at_the_billed_cap_of_the_day_a_subscription_goes_on_and_a_fallback_take
     assert world.block_reason(held).until == NOON + 12 * HOUR
 
 
+def test_the_command_that_raises_a_cap_passes_what_is_spent():
+    world = SchedulerStory(caps=FleetCapSettings(billed_run_usd=5))
+    assert for_chat(world, usd=31).fix == "`fleetlog budget cap --run 40`"
+
+
 def test_a_run_meets_the_least_of_its_caps():
     world = SchedulerStory(
         {"ada": AgentSettings(caps=AgentCapSettings(run_usd=2))}, caps=FleetCapSettings(run_usd=1, fleet_day_usd=5)
