@@ -2,10 +2,11 @@ from datetime import timedelta
 
 import pytest
 
+from fleetlog.events.changes import ChangeBegun, ChangeProposed, Diffstat
 from fleetlog.events.control import FleetPaused, FleetResumed, FleetStarted
 from fleetlog.events.duration import Duration
 from fleetlog.events.rules.budget.accounts import ModelAccount
-from fleetlog.events.rules.scheduling import usage_polls
+from fleetlog.events.rules.scheduling import jobs, usage_polls
 from fleetlog.events.settings import AgentSettings, BackendSettings, BudgetSettings, TaskSchedulerSettings
 from fleetlog.events.tasks import TEAM_LIST, TaskAsked, TaskTold
 from fleetlog.events.text import Text
@@ -196,3 +197,14 @@ def test_an_answer_to_the_teams_task_goes_to_the_agent_that_asked():
     world.finish(job, word=None)
     world(TaskTold(task=task, text=Text.of("That."), answers=True))
     assert [each.agent for each in world.serve()] == [job.agent]
+
+
+def test_a_run_whose_claim_ran_out_proposes_no_change():
+    world = SchedulerStory()
+    task = world.add()
+    [job] = world.serve()
+    names = {"task": task, "branch": "b", "base": "0"}
+    world(ChangeBegun(agent="ada", repository="/shop", target="main", **names))
+    proposed = [ChangeProposed(commit="1", size=Diffstat(files=1), **names)]
+    assert jobs.due_of_worktree(world.scheduler, job, proposed, world.now) == proposed
+    assert jobs.due_of_worktree(world.scheduler, job, proposed, world.now + 2 * HOUR) == []
