@@ -54,7 +54,7 @@ class RichPrinter:
     def __init__(self, keyboard: TurnKeyboard) -> None:
         self._keyboard = keyboard
         self._console = Console(highlight=False)
-        self._live = Live(self, console=self._console, transient=True, refresh_per_second=12)
+        self._live = self._new_preview()
         self._spinner = Spinner("dots", Text("Type to steer it. Ctrl-C stops it", style="dim"), style="cyan")
         self._written: list[str] = []
 
@@ -70,7 +70,13 @@ class RichPrinter:
     def wait(self) -> None:
         """Start the live preview, and take what is typed below it."""
         self._keyboard.start()
-        self._live.start()
+        if not self._live.is_started:
+            self._live = self._new_preview()
+            self._live.start()
+
+    def _new_preview(self) -> Live:
+        """Make a preview for one start. One that starts again erases as many lines above it as it last had."""
+        return Live(self, console=self._console, transient=True, refresh_per_second=12)
 
     def show(self, part: AnyPart) -> None:
         if not isinstance(part, TextPart):

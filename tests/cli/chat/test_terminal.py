@@ -142,6 +142,7 @@ def test_what_is_typed_during_a_turn_is_visible_steers_it_and_is_answered_once(f
         screen.shows("✓ seen: Make it teal.", "It is teal now.")
         eventually(lambda: screen.line == "› Half a thou")
         assert screen.text.count("It is teal now.") == 1
+        assert "› Make it teal.\n  · Waiting: ada sees this" in screen.text
 
 
 def test_the_dashboard_steers_and_shows_what_an_agent_posts(fleet, models):
