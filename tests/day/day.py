@@ -47,6 +47,8 @@ class Day:
         fleet("agent", "create", "cy", "--runner", "api", "--model", "ollama:qwen3:8b")
         for name, value in self.codex.environment("codex", fleet.folder / "ada-home").items():
             fleet.set(f"agents.ada.env.{name}", json.dumps(value))
+        fleet.set("agents.ada.env.CODEX_HOME", json.dumps(str(fleet.folder / "bo-home/.codex")))  # so, one account
+        fleet.set("agents.bo.env.CODEX_HOME", json.dumps(str(fleet.folder / "bo-home/.codex")))
         for name, thread in (("ada", ADA), ("bo", BO), ("cy", CY)):
             fleet.set(f"agents.{name}.thread_id", thread)
         for key, value in {"agents.ada.fallback": '["codex"]', "agents.ada.jobs": 2, "http.port": 0}.items():

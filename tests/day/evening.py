@@ -6,6 +6,7 @@ from threading import Event
 
 import pytest
 
+from fleetlog.events.money import format_usd
 from tests.day.day import CY, last_request
 from tests.support.servers.bot_api import OWNER
 from tests.support.servers.model_server import Step
@@ -46,7 +47,8 @@ def ask_why_an_issue_shipped(day):
     first, second = (started.run for started in day.events("run.started", task="OPS-1"))
     cost = sum(day.events("run.finished", run=run)[0].usage.cost_usd for run in (first, second))
     story = ("Ready", f"started run {first}", "Push the rounding?", f"Telegram user {OWNER} approved", "Always down.")
-    story += (f"started run {second}", "is merged", "to Done", f"Cost: ${cost:.4f}, in 2 runs", f"replay {second}")
+    story += (f"started run {second}", "is merged", "to Done")
+    story += (f"Cost: ${cost:.4f} notional, in 2 runs", f"replay {second}")
     assert re.search(".*".join(map(re.escape, story)), told, re.DOTALL), told
     receipt = fleet("replay", first).stdout
     for shown in ("You are ada", "Title: Round the discount", "request_approval", "git push -q origin HEAD"):
@@ -57,7 +59,7 @@ def ask_why_an_issue_shipped(day):
     [issue] = [row for row in report["issue"] if row["key"] == "OPS-1"]
     assert issue["cost_usd"] == pytest.approx(cost)
     runs, total = (sum(row[column] or 0 for row in report["agent"]) for column in ("runs", "cost_usd"))
-    assert f"Last 24 h: {runs} runs, ${total:.2f}." in day.telegram.ask("/status")["text"]
+    assert f"Last 24 h: {runs} runs, {format_usd(total)} " in day.telegram.ask("/status")["text"]
     assert runs == len(day.events("run.started"))
 
 

@@ -1,6 +1,7 @@
 """A simulated fleet whose tasks change a real repository, and whose operator reviews them."""
 
 import re
+from collections import defaultdict
 from contextlib import suppress
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git
@@ -22,6 +23,7 @@ class ReviewWorld(World):
         (folder / "fleet").mkdir()
         super().__init__(folder / "fleet", seed)
         self.repository, self.tasks, self.written = folder / "shop", [], []
+        self.follows = defaultdict(lambda: None)  # the task that each comes after
         git(folder, "init", "-q", "-b", "main", "shop")
         (self.repository / "shared").write_text("")
         git(self.repository, "add", "shared")
@@ -37,15 +39,21 @@ class ReviewWorld(World):
     def _add_task(self):
         if len(self.tasks) < _MOST_TASKS:
             after = tuple(self.tasks[-1:]) if self.random.random() < 0.6 else ()
-            self.tasks.append(
-                editing.add_task(self.caller, TaskDraft(title="A task", after=after, priority="high"), self.repository)
+            task = editing.add_task(
+                self.caller, TaskDraft(title="A task", after=after, priority="high"), self.repository
             )
+            self.tasks.append(task)
+            self.follows[task] = after[0] if after else None
 
     def _end_by_hand(self):
         editing.complete_task(self.caller, editing.ClaimRef(str(self.random.randint(1, _MOST_TASKS))))
 
     def _review(self):
-        if waiting := review.waiting_changes(self.caller):
+        waiting = review.waiting_changes(self.caller)
+        under = [self.follows[each.task] for each in waiting if self.follows[each.task] in {w.task for w in waiting}]
+        if under and self.random.random() < 0.5:
+            review.discard_change(self.caller, under[0])
+        elif waiting and self.random.random() < 0.3:  # the others wait, so that work is built on them
             task, roll = self.random.choice(waiting).task, self.random.random()
             if roll < 0.45:
                 accept_change(self.caller, task, None)

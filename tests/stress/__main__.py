@@ -11,7 +11,13 @@ PARTS = {"kills": "kills.py", "disk": "disk.py", "clock": "clock.py", "limits": 
 PARTS |= {"logins": "logins.py", "steers": "steers.py", "worktrees": "../actors/operations/changes/test_no_loss.py"}
 PARTS |= {"bill": "../actors/agent/spending/test_bill.py"}
 PARTS |= {
-    "telegram": "../actors/connectors/telegram/test_delivery.py::test_many_messages_through_kills_and_failing_calls"
+    "telegram": "../actors/connectors/telegram/test_delivery.py::test_many_messages_through_kills_and_failing_calls",
+    "processes": "../actors/supervisor/test_crashes.py"
+    "::test_killing_any_process_leaves_each_message_closed_once_and_no_orphan",
+    "shipping": "../actors/connectors/github/test_ready_to_done.py"
+    "::test_a_kill_after_each_outside_write_repeats_no_comment_and_loses_no_transition",
+    "plan": "../actors/operations/workflows/test_real_agents.py"
+    "::test_three_real_clis_build_fifteen_tasks_through_a_kill_of_the_whole_fleet",
 }
 
 parser = ArgumentParser(prog="python -m tests.stress")
@@ -32,4 +38,5 @@ os.environ.update(STRESS_WORKTREES=str(asked.worktrees), STRESS_POSTS=str(asked.
 os.environ.update(STRESS_SEED=str(asked.seed), STRESS_KILLS=str(asked.kills), STRESS_EXAMPLES=str(asked.examples))
 os.environ.update(STRESS_RACES=str(asked.races), STRESS_STEERS=str(asked.steers))
 files = [str(Path(__file__).parent / PARTS[part]) for part in asked.parts or PARTS]
-sys.exit(pytest.main(["-n0", "-qs", "--tb=short", "--timeout=3600", f"--hypothesis-seed={asked.seed}", *files]))
+options = ["-n0", "-qs", "-m", "", "--tb=short", "--timeout=3600", f"--hypothesis-seed={asked.seed}"]
+sys.exit(pytest.main([*options, *files]))

@@ -85,11 +85,12 @@ def codex_event(method, **params):
     return {"method": method, "params": {"threadId": "thread", **params}}
 
 
-def codex_usage(total, last):
-    def counts(tokens):
-        return {"inputTokens": tokens - 60, "cachedInputTokens": 50, "outputTokens": 60}
+def codex_usage(total, last, total_output=60):
+    def counts(tokens, output):
+        return {"inputTokens": tokens - output, "cachedInputTokens": 50, "outputTokens": output}
 
-    return codex_event("thread/tokenUsage/updated", tokenUsage={"total": counts(total), "last": counts(last)})
+    usage = {"total": counts(total, total_output), "last": counts(last, 60)}
+    return codex_event("thread/tokenUsage/updated", tokenUsage=usage)
 
 
 def _codex_failure(words, kind="other"):

@@ -19,7 +19,7 @@ print("answer to", sys.stdin.read().rpartition("\\n")[2])
 """
 
 
-@pytest.mark.long
+@pytest.mark.trial
 def test_killing_any_process_leaves_each_message_closed_once_and_no_orphan(fleetlog):
     for agent in AGENTS:
         fleetlog.script_agent(agent, WORKER)

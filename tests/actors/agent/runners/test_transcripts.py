@@ -72,7 +72,7 @@ def test_output_that_the_real_clis_printed_is_understood(third_party, tmp_path):
 def test_cumulative_totals_are_not_added_up(tmp_path):
     transcript = parser("codex", tmp_path)
     assert transcript.meter.usage == Usage()
-    lines = [*CODEX_START, codex_usage(9100, 100), codex_usage(9100, 100), codex_usage(9250, 150)]
+    lines = [*CODEX_START, codex_usage(9100, 100), codex_usage(9100, 100), codex_usage(9250, 150, 120)]
     transcript.feed(printed(lines))
     assert transcript.meter.usage.tokens == 250
 

@@ -111,8 +111,7 @@ def test_codex_commits_in_its_worktree(fleetlog, linear, github, models):
     assert github.git("log", "-1", "--format=%an <%ae>", "trunk^2") == BOT, fleetlog("replay", run).stdout
 
 
-@pytest.mark.timeout(600)
-@pytest.mark.long
+@pytest.mark.trial
 def test_a_kill_after_each_outside_write_repeats_no_comment_and_loses_no_transition(fleet, linear, github):
     github.connect(fleet, "merge = true, release = true")
     stops, done = Queue(), []

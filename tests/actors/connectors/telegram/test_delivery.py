@@ -108,10 +108,9 @@ def test_a_group_that_becomes_a_supergroup_is_followed(fleet, telegram):
     assert telegram.ask("Asked in the new one", 11)["thread"] == 11
 
 
-@pytest.mark.timeout(900)
-@pytest.mark.xdist_group("waiting")
+@pytest.mark.trial
 def test_many_messages_through_kills_and_failing_calls(fleetlog, telegram):
-    batch = int(os.environ.get("STRESS_POSTS", 200)) // 10
+    batch = int(os.environ.get("STRESS_POSTS", 1000)) // 10
     random, threads, cut_off, kills = Random(4), range(11, 16), Counter(), 0
     telegram.tokens = {TOKEN}
     for thread in threads:

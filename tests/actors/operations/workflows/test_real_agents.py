@@ -32,7 +32,7 @@ def build(request):
     return [Step("Writing.", f"{write}; git add {file}; git commit -qm 'Give {number}'"), Step("TASK_DONE")]
 
 
-@pytest.mark.long
+@pytest.mark.trial
 def test_three_real_clis_build_fifteen_tasks_through_a_kill_of_the_whole_fleet(fleetlog, models, tmp_path, bwrap):
     fleetlog.sandboxes, models.script = True, build
     fleetlog.set("http.port", 0)
