@@ -116,7 +116,10 @@ BUGS = {
 }
 # Only to save time: a seed that is known to catch each. The others are tried after it.
 LIKELY_SEEDS = {
-    "no version check": 3,
+    "no epoch check": 6,
+    "no version check": 39,
+    "a view takes an event in twice": 5,
+    "open runs do not see each other's charges": 5,
     "a repeated post is not marked": 16,
     "a run that a crash left open is not closed": 5,
     "a discarded change lands with the one built on it": 1,
