@@ -59,7 +59,7 @@ def ask_why_an_issue_shipped(day):
     [issue] = [row for row in report["issue"] if row["key"] == "OPS-1"]
     assert issue["cost_usd"] == pytest.approx(cost)
     runs, total = (sum(row[column] or 0 for row in report["agent"]) for column in ("runs", "cost_usd"))
-    assert f"Last 24 h: {runs} runs, {format_usd(total)} " in day.telegram.ask("/status")["text"]
+    assert f"Last 24 h: {runs} runs, ~{format_usd(total)} (" in day.telegram.ask("/status")["text"]
     assert runs == len(day.events("run.started"))
 
 
