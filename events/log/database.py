@@ -9,6 +9,7 @@ from typing import TypeVar
 import apsw
 
 from fleetlog.events.errors import HOW_TO_SALVAGE, LogDamaged, Refused, StorageError
+from fleetlog.events.log.text_index import index_texts
 from fleetlog.events.log.write_lock import LogWriteLock
 
 T = TypeVar("T")
@@ -17,9 +18,15 @@ T = TypeVar("T")
 FORMAT = 2
 _APPLICATION_ID = int.from_bytes(b"FLOG")
 _BUSY_MS = 10_000
-# A commit writes and syncs four whole pages, so half of SQLite's usual size makes a single append a tenth faster.
+# A commit writes and syncs whole pages, so half of SQLite's usual size makes a single append a tenth faster.
 PAGE_BYTES = 2048
 _CHECKPOINT_PAGES = 8000
+# Format 1 kept snapshots in the log's file, and indexed each text as it was stored.
+_FROM_FORMAT_1 = """
+drop table if exists snapshots;
+drop index if exists texts_by_lookup;
+create table if not exists text_index (lookup integer, id integer, primary key (lookup, id)) without rowid;
+"""
 
 
 class LogDatabase:
@@ -28,6 +35,7 @@ class LogDatabase:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.is_unchanged = False  # during a write: whether nothing has changed since this connection's last commit
+        self.was_rolled_back = False  # during a write: whether this connection's last one failed
         self._committed_version: int | None = None
         self._thread_lock = RLock()
         with self.reading():
@@ -82,7 +90,8 @@ class LogDatabase:
         """Bring the log to this format, in the transaction of an append. Refuse if a newer release has marked it."""
         if self.format != FORMAT:
             self._check_format()
-            self.connection.execute("drop table if exists snapshots")  # format 1 kept them in the log's file
+            self.connection.execute(_FROM_FORMAT_1)
+            index_texts(self.connection.execute)
             self.connection.pragma("user_version", FORMAT)
 
     @contextmanager
@@ -106,6 +115,7 @@ class LogDatabase:
                 try:
                     db.execute("begin immediate")
                     self.is_unchanged = db.data_version() == self._committed_version
+                    self.was_rolled_back = self._committed_version is None
                     self._committed_version = None  # stays unknown if this transaction fails
                     result = work()
                     db.execute("commit")

@@ -79,7 +79,7 @@ class SqliteEventLog:
                 with self.database.connection:
                     records = self._append(append)
             except (VersionConflict, StaleActorError, Refused, ValueError, TypeError, NotImplementedError) as error:
-                self._drop_caches()
+                self._drop_caches(was_rolled_back=True)
                 return error
             return records
 
@@ -106,12 +106,13 @@ class SqliteEventLog:
     def _transaction(self, work: Callable[[], T]) -> T:
         def with_valid_caches() -> T:
             if not self.database.is_unchanged or len(self._versions) > _VERSIONS_KEPT:
-                self._drop_caches()
+                self._drop_caches(was_rolled_back=self.database.was_rolled_back)
             return work()
 
         return self.database.write(with_valid_caches)
 
-    def _drop_caches(self) -> None:
+    def _drop_caches(self, *, was_rolled_back: bool) -> None:
+        self._texts.index.expire(was_rolled_back=was_rolled_back)
         self._last = None
         self._versions = {}
 

@@ -12,7 +12,8 @@ from fleetlog.events.log.codec import decode_event, encode, from_micros, texts_o
 from fleetlog.events.log.damaged import DamagedLog
 from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.log.texts import lookup_hash, text_reference
+from fleetlog.events.log.text_index import index_texts, lookup_hash
+from fleetlog.events.log.texts import text_reference
 from fleetlog.events.text import Text
 
 _TABLES = {"keys": "key, first_seq, last_seq", "consumers": "name, epoch, position"}
@@ -130,6 +131,7 @@ class LogSalvage:
         # An empty row above all that were ever used, so that no number is given out twice.
         highest = max((*self._texts, *self._erasures), default=0)
         self._sql("insert into texts values (?, -1, x'', x'')", (highest + 1,))
+        index_texts(self._sql)
         return gone
 
     def _find(self, text: Text) -> tuple[bytes, bytes] | None:

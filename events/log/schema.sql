@@ -18,7 +18,7 @@ create table texts (
     salt blob not null,
     body blob not null
 );
-create index texts_by_lookup on texts (lookup);
+create table text_index (lookup integer, id integer, primary key (lookup, id)) without rowid;
 
 create table keys (key text primary key, first_seq integer not null, last_seq integer not null) without rowid;
 

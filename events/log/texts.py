@@ -8,6 +8,7 @@ import apsw
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
+from fleetlog.events.log.text_index import TextIndex, lookup_hash
 from fleetlog.events.text import Text
 
 MAX_TEXT_BYTES = 50 * 2**20
@@ -19,17 +20,13 @@ def text_reference(row: int, salt: bytes, body: bytes) -> str:
     return f"{row}:{len(body)}:{digest}"
 
 
-def lookup_hash(body: bytes) -> int:
-    """Return the number under which an equal text is found."""
-    return int.from_bytes(sha256(body).digest()[:6])
-
-
 class TextStore:
     """The reader and writer of the `texts` table."""
 
     def __init__(self, db: apsw.Connection, masker: SecretMasker) -> None:
         self._db = db
         self._masker = masker
+        self.index = TextIndex(db)
 
     def store(self, text: Text) -> str:
         """Mask and store a text, unless the same one is stored already, and return its reference."""
@@ -39,12 +36,16 @@ class TextStore:
             raise Refused(f"A text of {len(text.body):,} bytes is over the log's limit of 50 MiB. Pass a path instead.")
         body = self._masker.mask_bytes(text.body)
         lookup = lookup_hash(body)
-        same = self._db.execute("select id, salt from texts where lookup = ? and body = ? limit 1", (lookup, body)).get
-        if same:
-            return text_reference(same[0], same[1], body)
+        if same := self.index.find(lookup, body):
+            return text_reference(*same, body)
         salt = os.urandom(16)
+        return text_reference(self._insert(lookup, salt, body), salt, body)
+
+    def _insert(self, lookup: int, salt: bytes, body: bytes) -> int:
         self._db.execute("insert into texts (lookup, salt, body) values (?, ?, ?)", (lookup, salt, body))
-        return text_reference(self._db.last_insert_rowid(), salt, body)
+        row = self._db.last_insert_rowid()
+        self.index.add(lookup, row)
+        return row
 
     def body(self, text: Text) -> bytes | None:
         if text.body is not None:
@@ -54,5 +55,9 @@ class TextStore:
 
     def erase(self, row: int) -> None:
         # SQLite would reuse the highest id, so an empty row goes above it. AUTOINCREMENT would slow every append.
-        self._db.execute("insert into texts (lookup, salt, body) values (-1, x'', x'')")
+        self._insert(-1, b"", b"")
+        # A hash that stayed in the index would confirm a guess of the text.
+        self._db.execute(
+            "delete from text_index where (lookup, id) = (select lookup, id from texts where id = ?)", (row,)
+        )
         self._db.execute("delete from texts where id = ?", (row,))

@@ -3,15 +3,18 @@
 import os
 import shutil
 from itertools import count
+from statistics import mean
 
 from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.log.text_index import BATCH_TEXTS
 from tests.benchmarks.bench import in_turns, seconds
 from tests.benchmarks.data.corpus import texts
 from tests.support.given import message
 from tests.support.terminal import Terminal
 
-ROUNDS, APPENDS = 15, 500
+ROUNDS = 16
+APPENDS = 2 * BATCH_TEXTS // ROUNDS
 
 
 def measure(bench):
@@ -50,5 +53,6 @@ def rates(bench, folder):
             lambda: seconds(append, said()),
             *(lambda name=name: peer(name, said()) for name in ("save_message", "record", "dbos_steps")),
             lambda: seconds(write, said()),
+            average=mean,  # a median would leave out the rounds with a checkpoint or a batch for the index
         )
     return [APPENDS / each for each in took]

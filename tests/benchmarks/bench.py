@@ -44,6 +44,6 @@ def seconds(work, *arguments):
     return time.perf_counter() - began
 
 
-def in_turns(rounds, *timed):
-    """The median of each. They take turns, so that all meet the same machine."""
-    return [median(times) for times in zip(*([each() for each in timed] for _ in range(rounds)), strict=True)]
+def in_turns(rounds, *timed, average=median):
+    """The average time of each. They take turns, so that all meet the same machine."""
+    return [average(times) for times in zip(*([each() for each in timed] for _ in range(rounds)), strict=True)]

@@ -48,6 +48,14 @@ def test_the_first_append_drops_the_table_of_snapshots(old):
     assert old.database.connection.execute(tables).get == 0
 
 
+def test_a_text_of_format_1_is_not_stored_again(old, monkeypatch):
+    monkeypatch.setattr("fleetlog.events.log.text_index.BATCH_TEXTS", 8)
+    texts = dict(old.all_texts())
+    old.append(AppendRequest([message(body) for body in texts.values()], "operator"))
+    assert dict(old.all_texts()) == texts
+    assert len(texts) > 8
+
+
 def test_an_open_log_takes_no_append_once_a_newer_release_has_raised_it(log):
     log.append(AppendRequest([message("a")], "operator"))
     with SqliteEventLog(log.database.path) as newer:

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from datetime import timedelta
+from random import Random
 
 import apsw
 import pytest
@@ -83,6 +84,30 @@ def test_a_small_step_back_is_smoothed_over_and_a_time_resolves_to_a_seq(log):
 def test_equal_texts_are_stored_once(log, tmp_path):
     first, second = append(log, message("a regrettable remark"), message("a regrettable remark", agent="bo"))
     assert first.event.text == second.event.text
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_equal_texts_are_stored_once_across_batches_writers_refusals_and_erasures(log, monkeypatch, seed):
+    monkeypatch.setattr("fleetlog.events.log.text_index.BATCH_TEXTS", 8)
+    random, stored = Random(seed), {}
+    with SqliteEventLog(log.database.path) as other:
+        for _ in range(400):
+            writer, said = random.choice((log, log, other)), f"remark {random.randrange(150)}"
+            refused = AppendRequest([message(said)], "two\nlines")
+            match random.randrange(8):
+                case 0:
+                    with pytest.raises(ValueError, match="line breaks"):
+                        writer.append(refused)
+                case 1:
+                    writer.append_each([refused])
+                case 2 if said in stored:
+                    append(writer, TextErased(row=stored.pop(said).id))
+                case _:
+                    [record] = append(writer, message(said))
+                    assert stored.setdefault(said, record.event.text) == record.event.text
+    assert dict(log.all_texts()) == {text.id: said.encode() for said, text in stored.items()}
+    assert sql(log, "select count(*) from text_index where id not in (select id from texts)") == 0
+    assert verify(log).fault is None
 
 
 def test_erasure_leaves_no_byte_and_a_sound_chain(log, tmp_path):
