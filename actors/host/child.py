@@ -17,7 +17,6 @@ from msgspec import Struct
 
 from fleetlog.actors.host.processes import adopts_orphans, end_children, end_marked, end_trees, find_marked, has_marks
 
-_TICK_S = 0.05
 _CHUNK_BYTES = 2**16
 _STDERR_KEPT_BYTES = 2**13
 _OUTPUT_KEPT_BYTES = 2**20
@@ -83,6 +82,7 @@ class ProcessSpec(Struct, frozen=True, kw_only=True):
     timeout: timedelta
     silence: timedelta
     is_waiting: Callable[[], bool] = lambda: False  # while true, its silence is expected and is not counted
+    tick_s: float = 0.25  # how soon, while it is silent, new input is sent and its limits are checked
 
 
 class ProcessExit(Struct, frozen=True):
@@ -154,12 +154,12 @@ def _follow(
     """Move a program's input and output until it exits or must be ended, and return which."""
     began = last_active = time.monotonic()
     while child.poll() is None:
-        has_moved = pipes.pump(_TICK_S)
+        has_moved = pipes.pump(program.tick_s)
         if has_moved or program.is_waiting():
             last_active = time.monotonic()
         if not has_moved and not pipes.get_map():
             with suppress(subprocess.TimeoutExpired):
-                child.wait(_TICK_S)
+                child.wait(program.tick_s)
         if should_end():
             return "told"
         if time.monotonic() - began > program.timeout.total_seconds():

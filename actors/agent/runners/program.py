@@ -20,6 +20,8 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import Outcome
 
+_DIALOGUE_TICK_S = 0.05  # an agent CLI waits for Fleetlog's answers, which `is_over` gives as it is polled
+
 
 @contextmanager
 def scratch_folder(request: RunRequest) -> Iterator[Path]:
@@ -45,7 +47,7 @@ def execute(
     stdin: str | StdinWriter,
     on_output: Callable[[bytes], None],
     env: Mapping[str, str] | None = None,
-    is_over: Callable[[], bool] = lambda: False,
+    is_over: Callable[[], bool] | None = None,
     is_waiting: Callable[[], bool] = lambda: False,
 ) -> ProcessExit | RunResult:
     """Run a runner's program within the run's limits, and return how it exited.
@@ -59,8 +61,8 @@ def execute(
         with launch_command(request, argv, env) as launch:
             source = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
             program = _program(request, launch, source, request.timeout, request.silence)
-            program = replace(program, is_waiting=is_waiting)
-            ended = run_program(program, on_output, lambda: cancel.reason is not None or is_over())
+            program = replace(program, is_waiting=is_waiting, tick_s=_DIALOGUE_TICK_S if is_over else program.tick_s)
+            ended = run_program(program, on_output, lambda: cancel.reason is not None or bool(is_over and is_over()))
     except OSError as error:
         if error.filename != argv[0]:
             raise

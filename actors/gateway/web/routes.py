@@ -45,6 +45,7 @@ _HEADERS = {
 }
 _MAX_STREAMS = 1000
 _RECHECK_S = 60
+_JOIN_S = 0.008  # deltas that come sooner than this after a batch go out together, since a browser pays by the packet
 _QUIET_S = 5  # how long an idle stream sleeps, and so how late it notices that its page has left
 
 
@@ -99,6 +100,7 @@ def _live(token: str, caller: Caller) -> Iterator[object]:
             for is_text, signals in groupby(watch.signals(), key=lambda signal: isinstance(signal, TextDelta)):
                 if is_text:
                     yield list(signals)
+                    time.sleep(_JOIN_S)
                     continue
                 head_seq = max(position, *(each.seq for each in signals if isinstance(each, LogGrowthNotice)))
                 grown = caller.log.streams_between(position, head_seq)
