@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,13 +58,18 @@ class SandboxBuilder:
         programs = self._host_programs()
         home = self.home
         (temporary := self.folder / "tmp").mkdir()
-        mounts = home.mounts() | {self.given: Mount(self.given), temporary: Mount(temporary, True)}
-        mounts |= self._sidecar_mounts()
-        login = shared_login(None if home.has_own_login else self.runner.login, self.env, home.folder, self.path_policy)
-        wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))
-        if programs and wrapper.is_dir():
-            mounts[wrapper] = Mount(wrapper)
-        with login, relays.serve_unix_sockets(programs), self.network_policy.networks(self.given) as networks:
+        with ExitStack() as stack:
+            networks = stack.enter_context(self.network_policy.networks(self.given))
+            # The built-in loop may never start a program, and then needs no network.
+            with nullcontext() if self.runner.traits.calls_model else networks[agent_settings.network].setting_up():
+                mounts = home.mounts() | {self.given: Mount(self.given), temporary: Mount(temporary, True)}
+            mounts |= self._sidecar_mounts()
+            wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))
+            if programs and wrapper.is_dir():
+                mounts[wrapper] = Mount(wrapper)
+            login = None if home.has_own_login else self.runner.login
+            stack.enter_context(shared_login(login, self.env, home.folder, self.path_policy))
+            stack.enter_context(relays.serve_unix_sockets(programs))
             yield Sandbox(
                 scratch=self.folder,
                 home=home.folder,

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 
 from fleetlog.actors.host.processes import marked_folder_prefix
 from fleetlog.actors.host.sandbox.addresses import IP, Address, host_ips
@@ -104,7 +105,7 @@ class NetworkNamespace:
                 shell = subprocess.Popen(
                     argv, stdin=subprocess.PIPE, stdout=file, stderr=file, cwd="/", process_group=0
                 )
-            stack.enter_context(shell)
+            stack.callback(_let_end, shell)
             deadline = time.monotonic() + _START_S
             while not ready.stat().st_size:
                 if shell.poll() is not None or time.monotonic() > deadline:
@@ -132,6 +133,11 @@ def new_namespace() -> Iterator[NetworkNamespace]:
         for descriptor in descriptors:
             stack.callback(os.close, descriptor)
         yield NetworkNamespace(int(pid), *descriptors)
+
+
+def _let_end(shell: "subprocess.Popen[bytes]") -> None:
+    """Have pasta killed, and do not wait: the kernel takes some 50 ms to close its device."""
+    Thread(target=shell.communicate, daemon=True).start()
 
 
 def _host_networks() -> list[tuple[str, int]]:

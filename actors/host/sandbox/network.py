@@ -1,8 +1,9 @@
 """A sandbox's network: a namespace of its own, with a relay to each address of the host's that it is granted."""
 
 import socket
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
@@ -68,9 +69,17 @@ class SandboxNetworkManager(ExitStack):
             if not self._access:
                 folder = self._sockets_folder
                 self._access = self._for_container(folder) if folder else self._for_bubblewrap()
-                if self._access.without_pasta:
-                    note(no_pasta_message(self._access.without_pasta))
+            if self._access.without_pasta:
+                note(no_pasta_message(self._access.without_pasta))
             return self._access
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Set the network up while the block runs, since that is mostly waiting for other programs."""
+        with ThreadPoolExecutor(1) as thread:
+            access = thread.submit(self.access)
+            yield
+            access.result()
 
     def _for_bubblewrap(self) -> LaunchNetworkConfig:
         if not (self.grants.is_open or self.grants.addresses):

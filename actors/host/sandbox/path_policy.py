@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -48,19 +49,29 @@ class PathPolicy(Struct, frozen=True):
 
     def can_write(self, path: Path) -> bool:
         """Whether the agent may write a real path."""
-        return self._nearest(path, self.open) in self.open
+        return self._is_under(path, self.open)
 
     def can_read(self, path: Path) -> bool:
         """Whether the agent may read a real path."""
-        visible = (*self.open, *self.readable)
-        return self._nearest(path, visible) in visible
+        return self._is_under(path, (*self.open, *self.readable))
 
     def can_redirect(self, path: Path) -> bool:
         """Whether the agent could make the path lead elsewhere, with a link on the way."""
         return any(self.can_write(each.parent.resolve() / each.name) for each in (path, *path.parents))
 
-    def _nearest(self, path: Path, among: tuple[Path, ...]) -> Path | None:
-        return next((each for each in (path, *path.parents) if each in among or each in self.closed), None)
+    def _is_under(self, path: Path, among: tuple[Path, ...]) -> bool:
+        """Whether one of these is at or above the path, with no closed one nearer to it."""
+        given, closed = set(map(str, among)), set(map(str, self.closed))
+        return next((each in given for each in lineage(path) if each in given or each in closed), False)
+
+
+def lineage(path: Path) -> Iterator[str]:
+    """Yield a path and each folder above it, nearest first. As strings they cost a tenth of `Path.parents`."""
+    text = str(path)
+    while text:
+        yield text
+        text = text.rpartition("/")[0]
+    yield "/"
 
 
 def open_regular_file(path: Path, *, writes: bool = False) -> BinaryIO:
