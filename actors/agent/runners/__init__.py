@@ -1,1 +1,1 @@
-"""The runners. NAME.py has the spec of each, and a file NAME_*.py has a part that the spec refers to."""
+"""The runners, each a file or a folder with its spec, and what they share. `registry.py` lists them."""

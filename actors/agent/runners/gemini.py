@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
-from fleetlog.actors.agent.runners.acp import AcpOutputParser
+from fleetlog.actors.agent.runners.acp.output import AcpOutputParser
 from fleetlog.actors.agent.runners.cli_sessions import SessionFile, host_path
 from fleetlog.actors.agent.runners.output_parser import Json
 from fleetlog.actors.agent.runners.probe import InstalledAgentCli
@@ -66,7 +66,7 @@ class GeminiOutputParser(AcpOutputParser):
         if self._is_mid_answer:
             self.meter.count("cut off", self.model, None)
 
-    def mend_session(self) -> bool:
+    def repair_session(self) -> bool:
         assert self._file
         self._file.drop_unkept_lines()
         return True
@@ -84,14 +84,14 @@ class GeminiOutputParser(AcpOutputParser):
             self._is_mid_answer = True
         elif kind == "usage_update":  # one ends each request
             self._is_mid_answer = False
-            self.requests += 1
+            self.counter.requests += 1
             self.meter.guess = replace(self.meter.guess, input=max(whole_number(update.get("used")), 1))
         else:
             self._save()
         super().on_update(update)
 
-    def tend(self) -> None:
-        super().tend()
+    def poll_on_loop(self) -> None:
+        super().poll_on_loop()
         if self._file and self._file.pattern:
             self._file.save_if_due()
 
@@ -99,7 +99,7 @@ class GeminiOutputParser(AcpOutputParser):
         if self._file and self.session_id:
             self._file.pattern = f"session-*-{self.session_id[:8]}.jsonl"
             self._file.save()
-        for number in range(len(self._counted), self.requests):  # its own commands can remove that file
+        for number in range(len(self._counted), self.counter.requests):  # its own commands can remove that file
             self.meter.count_unseen(number, self.model)
 
     def _count_line(self, line: bytes) -> None:
@@ -112,7 +112,7 @@ class GeminiOutputParser(AcpOutputParser):
 
 
 def _is_no_rewind(line: bytes) -> bool:
-    """A turn that is cancelled during a request is rewound, with its prompt and all its steps. Those are to stay."""
+    """Whether a line of the session is kept. A rewind is not: it would drop a cancelled turn's prompt and steps."""
     return not line.startswith(b'{"$rewindTo"')
 
 

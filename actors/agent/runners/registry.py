@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from fleetlog.actors.agent.runners import acp, api, command, gemini
+from fleetlog.actors.agent.runners import api, command, gemini
+from fleetlog.actors.agent.runners.acp import runner as acp
 from fleetlog.actors.agent.runners.claude import runner as claude
 from fleetlog.actors.agent.runners.codex import runner as codex
 from fleetlog.actors.agent.runners.opencode import runner as opencode

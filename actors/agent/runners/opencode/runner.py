@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
-from fleetlog.actors.agent.runners.acp import AcpOutputParser
+from fleetlog.actors.agent.runners.acp.output import AcpOutputParser
 from fleetlog.actors.agent.runners.assets import LONGEST_ARGUMENT, is_opencode_name, normalize_tool_names
 from fleetlog.actors.agent.runners.gate import StepGate
 from fleetlog.actors.agent.runners.opencode.login import LOGIN_FILE, opencode_login
@@ -80,7 +80,7 @@ class _OpenCodeOverAcp(AcpOutputParser):
 
     def restore_session(self) -> None:
         messages = self.request.session.lines[1:] if self.request.session else ()
-        self.spent_before = sum(json.loads(each)["info"].get("cost") or 0 for each in messages)
+        self.counter.usd_before_turn = sum(json.loads(each)["info"].get("cost") or 0 for each in messages)
 
     def save_session(self) -> None:
         """Save nothing yet: the session is exported once OpenCode has ended."""

@@ -1,4 +1,4 @@
-"""Any agent that speaks the Agent Client Protocol, and its spec.
+"""The dialogue with an ACP agent: its session, its turns, its updates and its requests for permission.
 
 The protocol's library is slow to import, so each function that needs it imports it.
 """
@@ -12,8 +12,10 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any, cast
 
 from anyio import from_thread, to_thread
-from msgspec.structs import replace
 
+from fleetlog.actors.agent.runners.acp.tool_calls import call_output, tool_and_arguments
+from fleetlog.actors.agent.runners.acp.transport import AcpPipeTransport
+from fleetlog.actors.agent.runners.acp.usage import AcpUsageCounter
 from fleetlog.actors.agent.runners.asking import describe_action, permit
 from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json
 from fleetlog.actors.agent.runners.program import outcome_of_status
@@ -25,14 +27,10 @@ from fleetlog.actors.agent.runners.protocol import (
     SessionUnusableError,
     Steer,
 )
-from fleetlog.actors.agent.runners.spec import RunnerSpec
-from fleetlog.actors.host.child import StdinWriter
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
-from fleetlog.actors.operations.budget.prices import Tariff
-from fleetlog.actors.operations.budget.token_counts import RequestTokens, whole_number
+from fleetlog.actors.operations.budget.token_counts import whole_number
 from fleetlog.events.errors import Refused
 from fleetlog.events.release import RELEASE
-from fleetlog.events.rules.runs.prompt import BYTES_PER_TOKEN
 from fleetlog.events.runs import ReplyNoticeAdded
 from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import Text
@@ -43,8 +41,6 @@ if TYPE_CHECKING:
 
 _CANCEL_GRACE_S = 3  # for an agent that was told to stop to save its session and give its usage
 _AUTH_REQUIRED = -32000
-# The names that the other runners give to each kind of tool, and by which the screens show a call.
-_TOOL_NAMES = {"execute": "bash", "search": "grep", "fetch": "webfetch"}
 _STOPS = {
     "max_tokens": RunResult(outcome="capped", error="Its model ran out of tokens. Ask for less at a time."),
     "max_turn_requests": RunResult(outcome="capped", error="It stopped at its own limit of steps, or in a loop."),
@@ -66,10 +62,9 @@ class AcpOutputParser(CliOutputParser):
     def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         super().__init__(request, report, CancelToken())  # which ends the process, once the agent has been told
         self.session_id = request.session.name if request.session else None
-        self.requests = 0  # to its model, as far as they show
-        self.spent_before = 0.0  # in the session, by the agent's own count
+        self.counter = AcpUsageCounter(self.meter, self.session)
         self._stop = cancel
-        self._pipes = _PipeTransport()
+        self._pipes = AcpPipeTransport()
         self._interrupted_at: float | None = None
         self._steers: list[Steer] = []  # for which the turn is being cancelled
         self._given: list[Steer] = []  # that the turn began with
@@ -79,13 +74,10 @@ class AcpOutputParser(CliOutputParser):
         self._reply = ""
         self._calls: dict[str, Json] = {}  # that are open, each as its updates have left it
         self._reported: set[str] = set()
-        self._context_bytes = 0
-        self._turns = 0
-        self._usage: Json = {}
-        self._spent: float | None = None
+        self._usage: Json = {}  # of the turn that ended last
         self._can_load = False
         self._asking = Lock()  # a run has one approval open at a time
-        self._withdrawn = CancelToken()
+        self._withdrawn = CancelToken()  # ends the wait for that approval
 
     def converse(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> RunResult:
         """Start the agent, have it answer, and return the run's result. Raises SessionUnusableError."""
@@ -109,39 +101,26 @@ class AcpOutputParser(CliOutputParser):
     def restore_session(self) -> None:
         """Make the saved session ready to be loaded."""
         if self.request.session:
-            self.spent_before = json.loads(self.request.session.lines[-1]).get("usd") or 0
+            self.counter.usd_before_turn = json.loads(self.request.session.lines[-1]).get("usd") or 0
 
     def save_session(self) -> None:
         """Record the session's id, if the agent's own files outlast the run. Otherwise the next run has a recap."""
         sandbox = self.request.sandbox
         is_kept = not sandbox or not sandbox.home.is_relative_to(sandbox.scratch)
         if self.session_id and self._can_load and is_kept:
-            self.session.add(self.session_id, [json.dumps({"usd": self._spent or self.spent_before}).encode()])
+            self.session.add(self.session_id, [json.dumps({"usd": self.counter.session_usd}).encode()])
 
-    def mend_session(self) -> bool:
+    def repair_session(self) -> bool:
         """Undo what the agent's session has lost by a cancelled turn. True if it must then be loaded again."""
         return False
 
     def count_request(self) -> None:
-        """Count a request that has begun to show. Its size is a guess, until the turn's end gives the usage."""
-        self.requests += 1
-        tokens = max(self.session.context_tokens or 0, self._context_bytes // BYTES_PER_TOKEN)
-        self.meter.guess = RequestTokens(input=max(tokens, 1), output=tokens // 100)
-        self.meter.count_unseen(self.requests, self.model)
+        """Count a request whose answer has begun to show."""
+        self.counter.count_request(self.model)
 
     def count_turn(self, usage: Json) -> None:
-        """Put the agent's own figures, if it gives any, in place of the guesses."""
-        total, output, thoughts, cached, written = (
-            whole_number(usage.get(f"{name}Tokens"))
-            for name in ("total", "output", "thought", "cachedRead", "cachedWrite")
-        )
-        # Agents differ in whether `inputTokens` has the cached ones.
-        read = max(whole_number(usage.get("inputTokens")), total - output - thoughts)
-        usd = self._spent and self._spent - self.spent_before
-        if read or usd:
-            given = RequestTokens(input=read, output=output + thoughts, cached=cached, written=written)
-            tokens = given if read else RequestTokens(input=self.session.context_tokens or 1)
-            self.meter.count(("turn", self._turns), self.model, tokens, runners_usd=usd)
+        """Count the turn so far, given the usage that the agent has reported."""
+        self.counter.count_turn(usage, self.model)
 
     async def _talk_to(self, agent: "ClientSideConnection") -> None:
         import acp
@@ -218,22 +197,21 @@ class AcpOutputParser(CliOutputParser):
         assert self.session_id
         said = request.user if request.session else request.system + request.assets.skill_section() + request.user
         while not self._stop.reason:
-            self._context_bytes += len(said)
+            self.counter.add_to_context(said)
             self._is_in_turn = self._awaits_model = True
             self._interrupted_at = None
             prompt = acp.schema.TextContentBlock(text=said.encode(errors="replace").decode())
             answer = await agent.prompt(self.session_id, [prompt])
             self._is_in_turn = False
             self.count_turn(self._usage)
-            self.spent_before = self._spent or self.spent_before
-            self._turns += 1
+            self.counter.end_turn()
             if answer.stop_reason == "end_turn" and not (self._stop.reason and self._calls):
                 self._end_block()
                 return RunResult(outcome="ok", reply=self._reply)
             if answer.stop_reason != "cancelled" or not self._steers:
                 return _STOPS.get(answer.stop_reason, _STOPS["cancelled"])
             self._end_block()
-            if self.mend_session():
+            if self.repair_session():
                 await agent.load_session(str(request.workdir.resolve()), self.session_id, self._mcp_servers)
             self._given, self._steers = self._steers, []
             said = "\n\n".join(steer.text for steer in self._given)
@@ -252,7 +230,7 @@ class AcpOutputParser(CliOutputParser):
         from_thread.run_sync(self._take, line)
 
     def poll(self) -> None:
-        from_thread.run_sync(self.tend)
+        from_thread.run_sync(self.poll_on_loop)
 
     def conclude(self) -> None:
         from_thread.run_sync(self.save_session)
@@ -260,8 +238,8 @@ class AcpOutputParser(CliOutputParser):
     def is_waiting(self) -> bool:
         return self._asking.locked()
 
-    def tend(self) -> None:
-        """Raise what went wrong in the talk, and pass on a stop."""
+    def poll_on_loop(self) -> None:
+        """Raise any error of the dialogue's task, and pass a stop on to the agent. This runs on the event loop."""
         if self._talk.done():
             self._talk.result()
         elif self._stop.reason:
@@ -296,14 +274,14 @@ class AcpOutputParser(CliOutputParser):
                 if (update.get("_meta") or {}).get("reset"):  # Gemini CLI begins a broken answer anew
                     self._text = []
                 self._text.append(text)
-                self._context_bytes += len(text)
+                self.counter.add_to_context(text)
                 self.report_delta(text)
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(call)}:
                 self._on_call(call, update)
             case {"sessionUpdate": "usage_update"}:
                 self.session.context_tokens = whole_number(update.get("used"))
                 if (cost := update.get("cost")) and cost["currency"] == "USD":
-                    self._spent = float(cost["amount"])
+                    self.counter.reported_usd = float(cost["amount"])
                     self.count_turn({})
 
     def _note_answer(self) -> None:
@@ -328,10 +306,10 @@ class AcpOutputParser(CliOutputParser):
         status = call.get("status", "pending")
         if name not in self._reported and (is_complete or status != "pending"):
             self._reported.add(name)
-            self.report_call(name, *_tool_and_arguments(call))
+            self.report_call(name, *tool_and_arguments(call))
         if status in ("completed", "failed"):
-            output = _output_of(self._calls.pop(name))
-            self._context_bytes += len(output)
+            output = call_output(self._calls.pop(name))
+            self.counter.add_to_context(output)
             self.report_result(name, output, is_error=status == "failed")
             if not self._calls:
                 self._between_steps()
@@ -339,7 +317,7 @@ class AcpOutputParser(CliOutputParser):
 
     def _between_steps(self) -> None:
         self._awaits_model = True
-        if (most := self.request.max_turns) and self.requests >= most:
+        if (most := self.request.max_turns) and self.counter.requests >= most:
             self._stop("capped", f"It reached --max-turns {most} with no answer.")
         self._steers += self.request.mailbox.take()
         if self._stop.reason or self._steers:
@@ -367,7 +345,7 @@ class AcpOutputParser(CliOutputParser):
         match call:
             case {"_meta": {"gemini-cli": {"mcp": {"server_name": server}}}} if server == OWN_SERVER:
                 return True  # each of the fleet's tools checks its caller
-        tool, arguments = _tool_and_arguments(call)
+        tool, arguments = tool_and_arguments(call)
         action = describe_action(f"Use {tool}.", tool, arguments)
         with self._asking:
             try:
@@ -375,65 +353,3 @@ class AcpOutputParser(CliOutputParser):
             except Refused:
                 return False
         return True
-
-
-class _PipeTransport:
-    """The library's transport, over the pipes of a process that Fleetlog starts and ends by itself."""
-
-    def __init__(self) -> None:
-        self.stdin = StdinWriter()
-        self.received = asyncio.Queue[Json | None]()
-
-    def write(self, message: Json) -> None:
-        self.stdin.write(f"{json.dumps(message)}\n".encode())
-
-    async def send(self, message: Json) -> None:
-        self.write(message)
-
-    async def receive(self) -> Json | None:
-        return await self.received.get()
-
-    async def close(self) -> None:
-        self.received.put_nowait(None)
-
-
-def _tool_and_arguments(call: Json) -> tuple[str, Json]:
-    """Name a call as the other runners would. An agent that gives no arguments has them in its title."""
-    kind, title, given = call.get("kind", "other"), call.get("title", ""), call.get("rawInput")
-    match [each for each in call.get("content") or () if each["type"] == "diff"]:
-        case [{"path": path, "oldText": str(old), "newText": new}] if old:
-            return "edit", {"path": path, "old": old, "new": new}
-        case [{"path": path, "newText": new}]:
-            return "write", {"path": path, "content": new}
-    tool = str(call.get("name") or (kind == "other" and call["firstTitle"]) or _TOOL_NAMES.get(kind, kind))
-    if isinstance(given, dict) and given:
-        return tool, given
-    places = {"path": call["locations"][0]["path"]} if call.get("locations") else {}
-    return tool, {"command": title} if kind == "execute" else {**places, "title": title}
-
-
-def _output_of(call: Json) -> str:
-    blocks = (each["content"] for each in call.get("content") or () if each["type"] == "content")
-    text = "\n".join(block.get("text", f"[{block['type']}]") for block in blocks)
-    return text or (json.dumps(call["rawOutput"], ensure_ascii=False) if "rawOutput" in call else "")
-
-
-def acp_spec(clis: Sequence[RunnerSpec]) -> RunnerSpec:
-    """Return the runner's spec. A command that starts one of `clis` has that CLI's login, settings and sessions."""
-
-    def for_command(command: Sequence[str]) -> RunnerSpec:
-        program = Path(command[0]).name if command else None
-        cli = next((each for each in clis if each.name == program and each.over_acp), None)
-        if not (cli and cli.over_acp):
-            return replace(spec, run=lambda *run: AcpOutputParser(*run).converse(command))
-        known = ("login", "tariff", "model_hosts", "settings", "home_files")
-        return replace(spec, run=cli.over_acp, **{name: getattr(cli, name) for name in known})
-
-    spec = RunnerSpec(
-        name="acp",
-        run=lambda request, report, cancel: for_command(request.command).run(request, report, cancel),
-        for_command=for_command,
-        tariff=lambda _request: Tariff("acp"),
-        keeps_system_prompt=True,
-    )
-    return spec

@@ -1,0 +1,1 @@
+"""The runner of any agent that speaks the Agent Client Protocol (ACP)."""
