@@ -1,7 +1,5 @@
 """A worktree and a branch for each issue or task, so that two runs never commit each other's files."""
 
-import os
-import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -14,18 +12,18 @@ from fleetlog.actors.host.git import (
     current_branch,
     delete_branch,
     git,
-    git_entries,
     printable,
     tip_of,
 )
 from fleetlog.actors.host.locks import locked, locked_unless
-from fleetlog.actors.host.sandbox.git_view.layout import follow_pointer, read_pointer
 from fleetlog.actors.host.worktrees import submodules
 from fleetlog.actors.host.worktrees.checkout import TaskCheckout
+from fleetlog.actors.host.worktrees.clone import update_clone
 from fleetlog.actors.host.worktrees.copies import copy_listed_files
-from fleetlog.actors.host.worktrees.history import gitlinks_in
-from fleetlog.actors.host.worktrees.leftovers import WorktreeLeftovers, delete_folder, move_into, reveal_edits
+from fleetlog.actors.host.worktrees.leftovers import WorktreeLeftovers, delete_folder, move_into
+from fleetlog.actors.host.worktrees.registration import WorktreeRegistration
 from fleetlog.actors.host.worktrees.shared_refs import SharedRefs
+from fleetlog.actors.host.worktrees.trash import files_in_trash, trash_uncommitted
 from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import Text, first_few
@@ -58,6 +56,11 @@ class Worktree(Struct, frozen=True):
     def shared_refs(self) -> SharedRefs:
         return SharedRefs(self.folder, self.leftovers)
 
+    @property
+    def _registration(self) -> WorktreeRegistration:
+        assert self.repository
+        return WorktreeRegistration(self.repository, self.folder, self.branch, self.trash, self.leftovers)
+
     def prepare(self, env: Mapping[str, str]) -> bool:
         """Fetch, and create the worktree if it is missing. Return whether its branch is new too.
 
@@ -67,14 +70,14 @@ class Worktree(Struct, frozen=True):
             self.folder.mkdir(parents=True, exist_ok=True)
             return False
         with self.lock() as repository:
-            if self._is_whole():
+            if self._registration.is_whole():
                 with suppress(Refused):
                     self._fetch(env)
                 self.checkout.unlock()
                 return False
             self._must_not_be_a_copy()
             self._fetch(env)
-            self._clear()
+            self._registration.clear()
             is_new = not self.tip()
             start = ("--no-track", "-b", self.branch, self.base) if is_new else (self.branch,)
             # The second step is apart, so that a worktree which was cut off can be told by its missing index.
@@ -85,7 +88,7 @@ class Worktree(Struct, frozen=True):
             )
         except Refused as refusal:
             with self.lock():
-                self._clear()
+                self._registration.clear()
                 self._delete_branch_unless_needed()
             if "filter" not in str(refusal):
                 raise
@@ -94,70 +97,13 @@ class Worktree(Struct, frozen=True):
             pass  # from here on the folder may hold an agent's work
         return is_new
 
-    def _is_whole(self) -> bool:
-        """Whether the worktree was made to its end. A `.git` or an index that an agent deleted is put back."""
-        if not self.folder.is_dir() or not (entry := self._entry()):
-            return False
-        if not (entry / "index").exists() and not self.leftovers.has_record():
-            return False
-        if follow_pointer(pointer := self.folder / ".git") != entry.resolve():
-            if os.path.lexists(pointer):
-                move_into(self.trash, "dot-git", pointer)
-            pointer.write_bytes(b"gitdir: %s\n" % bytes(entry))
-        if not (entry / "index").exists():
-            git(self.folder, "read-tree", "HEAD")
-        return True
-
     def _must_not_be_a_copy(self) -> None:
         """Refuse a worktree that was copied with its instance. Git gives its branch to the original alone."""
-        entry = follow_pointer(self.folder / ".git")
-        other = follow_pointer(entry / "gitdir") if entry and entry in map(Path.resolve, self._entries()) else None
-        if other and other.parent.name == self.folder.name and other.parent != self.folder.resolve():
+        if original := self._registration.copied_from():
             raise WorktreeImpossible(
-                f"Its work began before this instance was copied, and goes on in {other.parent}. Finish it there, or"
+                f"Its work began before this instance was copied, and goes on in {original}. Finish it there, or"
                 " delete that folder and release the task here."
             )
-
-    def _entries(self) -> list[Path]:
-        assert self.repository
-        return sorted((self.repository / git(self.repository, "rev-parse", "--git-path", "worktrees")).glob("*"))
-
-    def _entry(self) -> Path | None:
-        """Return git's own folder for this worktree. If the worktree has moved with its instance, git is told."""
-        pointer = self.folder.resolve() / ".git"
-        entries = self._entries()
-        named = follow_pointer(pointer)
-        is_own = named and named in map(Path.resolve, entries) and named.name.startswith(self.folder.name)
-        if named and is_own and not follow_pointer(named / "gitdir"):
-            (named / "gitdir").write_bytes(bytes(pointer) + b"\n")
-        return next((each for each in entries if read_pointer(each / "gitdir") == pointer), None)
-
-    def _clear(self) -> None:
-        """Make way for a new worktree. A folder that may hold work, and that git no longer knows, goes to the trash."""
-        if self.folder.is_dir() and any(self.folder.iterdir()) and not self._entry():
-            move_into(self.trash, "worktree", self.folder)
-        self._delete()
-
-    def _delete(self) -> None:
-        """Delete the folder and git's record of it. It is renamed first, since half of one would look like work."""
-        doomed = self.folder.with_name(f".{self.folder.name}.deleted")
-        delete_folder(doomed)
-        with suppress(FileNotFoundError):
-            self.folder.rename(doomed)
-        self.leftovers.forget()
-        # `git worktree prune` would forget the operator's worktrees too, such as one on a disk that is not mounted.
-        for entry in self._entries():
-            with suppress(OSError):
-                link = read_pointer(entry / "gitdir")
-                # Matching by branch finds the entry even after the instance has moved.
-                is_own = link and link.parent == self.folder.resolve()
-                if link and not link.exists() and (is_own or (entry / "HEAD").read_bytes() == self._head_line):
-                    shutil.rmtree(entry)
-        delete_folder(doomed)
-
-    @property
-    def _head_line(self) -> bytes:
-        return f"ref: refs/heads/{self.branch}\n".encode()
 
     def fill(self, env: Mapping[str, str], copied: Sequence[str], closed: Sequence[Path]) -> list[str]:
         """Check the submodules out, and copy the listed files in, once. Return a sentence on each thing that is not."""
@@ -203,7 +149,7 @@ class Worktree(Struct, frozen=True):
         """Take the commits that the remote has added to the branch, unless that needs a merge or touches an edit."""
         with self.lock(), suppress(Refused):
             self._fetch(env)
-            if self._is_whole() and current_branch(self.folder) == self.branch:
+            if self._registration.is_whole() and current_branch(self.folder) == self.branch:
                 options = ("--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash")
                 git(self.folder, "merge", *options, f"refs/remotes/origin/{self.branch}", env=env)
 
@@ -239,12 +185,12 @@ class Worktree(Struct, frozen=True):
                 move_into(self.trash, "worktree", self.folder)
             return
         with self.lock():
-            if self._is_whole():
+            if self._registration.is_whole():
                 self._save(declared, commits)
-            self._clear()
+            self._registration.clear()
             if not keeps_branch:
                 self._delete_branch_unless_needed()
-        self._occupation.unlink(missing_ok=True)
+        self._in_use_lock.unlink(missing_ok=True)
 
     def _save(self, declared: Collection[str], commits: bool) -> None:
         checkout = self.checkout
@@ -257,7 +203,7 @@ class Worktree(Struct, frozen=True):
             with suppress(Refused):  # then its files go to the trash
                 checkout.commit_all("Keep what was left in the worktree", base)
         assert self.repository
-        _save_files(self.folder, self.repository, self.trash, declared)
+        trash_uncommitted(self.folder, self.repository, self.trash, declared)
 
     def move_repositories_to_trash(self) -> None:
         """Move out the repositories that an agent made in the worktree, which no commit could hold."""
@@ -281,7 +227,7 @@ class Worktree(Struct, frozen=True):
         """Return the event that says what this worktree left in the trash and on its rescue branch, if anything."""
         if not self.repository:
             return []
-        files = [printable(str(file.relative_to(self.trash))) for file in _trashed(self.trash)]
+        files = [printable(str(file.relative_to(self.trash))) for file in files_in_trash(self.trash)]
         rescued = self.checkout.rescue_branch
         kept = LeftoverWorkKept(
             task=task,
@@ -293,38 +239,24 @@ class Worktree(Struct, frozen=True):
         )
         return [kept] if kept.trash or kept.branch else []
 
-    def _origin(self) -> str | None:
-        with suppress(Refused):
-            if self.repository:
-                return git(self.repository, "config", "--file", "config", "remote.origin.url")
-        return None
-
     def _fetch(self, env: Mapping[str, str]) -> None:
-        if not self.url or not self.repository:
-            return
-        self.repository.mkdir(parents=True, exist_ok=True)
-        if self._origin() != self.url:
-            git(self.repository, "init", "--quiet", "--bare")
-            git(self.repository, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
-            git(self.repository, "config", "remote.origin.url", self.url)
-        git(self.repository, "fetch", "--quiet", "origin", env=env)
-        if self.base == "origin/HEAD":
-            git(self.repository, "remote", "set-head", "origin", "--auto", env=env)
+        if self.url and self.repository:
+            update_clone(self.repository, self.url, env, reads_default_branch=self.base == "origin/HEAD")
 
     def discard(self) -> None:
         """Delete a worktree in which only Fleetlog has worked, with its branch and its trash."""
         with self.lock() as repository:
-            self._delete()
+            self._registration.delete()
             delete_folder(self.trash)
             if self.tip():
                 delete_branch(repository, self.branch)
 
     def occupied(self, is_cancelled: Callable[[], bool]) -> AbstractContextManager[None]:
         """Hold the lock that a run, a review or a clean-up has for as long as it uses the worktree."""
-        return locked_unless(self._occupation, is_cancelled)
+        return locked_unless(self._in_use_lock, is_cancelled)
 
     @property
-    def _occupation(self) -> Path:
+    def _in_use_lock(self) -> Path:
         return self.folder.with_name(f".{self.folder.name}.lock")
 
     def merge_lock(self, is_cancelled: Callable[[], bool] = lambda: False) -> AbstractContextManager[None]:
@@ -342,31 +274,6 @@ class Worktree(Struct, frozen=True):
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with locked(self.folder.parent / ".lock"):
             yield self.repository
-
-
-def _save_files(folder: Path, original: Path, trash: Path, declared: Collection[str] = ()) -> None:
-    """Move what differs from a checkout's last commit to the trash, with the same of each of its submodules."""
-    empty_submodules = []
-    for path in gitlinks_in(folder):
-        if not submodules.is_own_submodule(folder, path):
-            empty_submodules.append(path)  # git does not look at what is written there
-            continue
-        git_dir = follow_pointer(folder / path / ".git")
-        _save_files(folder / path, original / path, trash / path)
-        if git_dir and submodules.has_only_copy(folder / path, original / path):
-            move_into(trash, f"{path}.git", git_dir)
-    reveal_edits(folder)
-    leftovers = WorktreeLeftovers(folder, trash)
-    changed = git_entries(folder, "diff", "--name-only", "--no-renames", "--ignore-submodules", "HEAD", "--")
-    leftovers.move_to_trash([*leftovers.entries(), *changed, *empty_submodules], declared)
-
-
-def _trashed(trash: Path) -> Iterator[Path]:
-    """Yield the files in a trash folder. A git directory counts as one."""
-    for folder, inner, names in os.walk(trash):
-        whole = [name for name in inner if name.endswith(".git")]
-        inner[:] = sorted(set(inner) - set(whole))
-        yield from (Path(folder, name) for name in sorted((*names, *whole)))
 
 
 def _filter_problem(repository: Path, complaint: str) -> str:
