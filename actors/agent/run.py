@@ -25,6 +25,7 @@ from fleetlog.actors.agent.sessions.resuming import SessionResumer
 from fleetlog.actors.agent.slash_commands import expand_slash_command
 from fleetlog.actors.agent.spending.guard import SpendGuard
 from fleetlog.actors.agent.spending.meter import NOTHING_SPENT
+from fleetlog.actors.agent.streamed_text import StreamedText
 from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
@@ -36,7 +37,6 @@ from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta, TextDeltaPosition
-from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.budget.availability import AccountOutcome
 from fleetlog.events.rules.budget.ledger import SpendingCap
@@ -92,8 +92,7 @@ class RunExecutor(Struct):
     held: ExitStack = field(default_factory=ExitStack)  # the lock on its folder, until its end is recorded
     answered: Usage | None = None  # once its runner has returned
     session: SessionProgress | None = None
-    last_words: list[str] = field(default_factory=list)  # the model's latest text, in the pieces that it came in
-    is_mid_text: bool = False
+    text: StreamedText = field(default_factory=StreamedText)
     is_wanted: bool = True  # whether its task is still on the board, which the agent keeps up to date
 
     @property
@@ -147,7 +146,7 @@ class RunExecutor(Struct):
             structlog.get_logger().exception("the runner failed")
             error = f"Fleetlog could not finish the run: {fault}"
             result = RunResult(outcome="crash", error=error, usage=self._usage(consumer))
-        if result.outcome != "ok" and self.is_mid_text and (half := self._latest_text()):
+        if result.outcome != "ok" and self.text.is_unfinished and (half := self.text.latest()):
             report(ModelTextWritten(run=started.run, text=Text.of(half)))
         leftovers_list(self.instance, started.run).unlink(missing_ok=True)
         of_worktree = workspace.clean_up(result, delivered, is_wanted=self.is_wanted, is_ready=not setback)
@@ -160,40 +159,21 @@ class RunExecutor(Struct):
 
     def _reporter(self, consumer: EventConsumer, relay: Callable[[TextDelta, TextDeltaPosition], None]) -> Report:
         """Return the function that records each step, and relays streamed text."""
-        block = -1
-        position = TextDeltaPosition(0, 0)
 
         def report(step: RunStepEvent | QuotaReadingRecorded | TextDelta) -> None:
-            nonlocal block, position
             if isinstance(step, TextDelta):
-                if step.block == block:
-                    position = TextDeltaPosition(position.series, position.number + 1)
-                else:
-                    position = TextDeltaPosition(position.series + 1, 0)
-                if step.block != block or not self.is_mid_text:
-                    self.last_words = []
-                self.last_words.append(step.text)
-                block, self.is_mid_text = step.block, True
-                relay(step, position)
+                relay(step, self.text.add(step))
                 return
             consumer.append([step], self.seq)
             self.session = progress_after(self.session, [step])
             if isinstance(step, ModelTextWritten):
-                self.last_words, self.is_mid_text = [step.text.content], False
+                self.text.finish(step.text.content)
 
         return report
 
-    def _latest_text(self) -> str:
-        """Return the model's latest text. A word that was cut off is dropped, since half of a secret is not masked."""
-        text = "".join(self.last_words)
-        if self.is_mid_text:
-            text = SecretMasker().mask_chunk(text)[0]
-            text = text if text[-1:].isspace() else "".join(text.rsplit(maxsplit=1)[:-1])
-        return text.strip()
-
     def _partial(self, result: RunResult) -> Text | None:
         """Return as much of an answer as a run gave that has no reply."""
-        latest = self._latest_text() if result.outcome == "stopped" or self.guard.halt else ""
+        latest = self.text.latest() if result.outcome == "stopped" or self.guard.halt else ""
         text = "\n\n".join(filter(None, (result.answered, "" if result.answered.endswith(latest) else latest)))
         return Text.of(text) if text else None
 
@@ -311,16 +291,14 @@ class RunExecutor(Struct):
         expanded = [step for step in attempts if isinstance(step, SlashCommandExpanded)]
         if expanded:
             return replace(request, user=request.user + read_string(consumer.log, expanded[0].text))
-        step = None
-        may_be_command = assets.commands or assets.skills
-        typed = read_string(consumer.log, request_text) if may_be_command and request_text else None
-        if typed is not None and (found := expand_slash_command(typed, request, self.cancel)):
-            name, body = found
-            step = SlashCommandExpanded(
-                run=request.run, name=name, text=Text.of(WORDING.command.format(name=name) + body)
-            )
-            report(step)
-        return replace(request, user=request.user + step.text.content) if step else request
+        if not (request_text and (assets.commands or assets.skills)):
+            return request
+        if not (found := expand_slash_command(read_string(consumer.log, request_text), request, self.cancel)):
+            return request
+        name, body = found
+        text = Text.of(WORDING.command.format(name=name) + body)
+        report(SlashCommandExpanded(run=request.run, name=name, text=text))
+        return replace(request, user=request.user + text.content)
 
     def _request(self, consumer: EventConsumer) -> RunRequest:
         plan, started, message = self.plan, self.plan.started, self.plan.message
