@@ -56,5 +56,5 @@ def open_fleet(root: str | PathLike[str] | None = None) -> Iterator[Fleet]:
 
 
 def _listed(names: Sequence[str]) -> Sequence[str]:
-    """A lone string is a sequence too, of letters that name nothing."""
+    """Take a lone string as one name, and not as a sequence of letters."""
     return [names] if isinstance(names, str) else names

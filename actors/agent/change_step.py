@@ -177,7 +177,7 @@ class ChangeTaskContext:
         try:
             if earlier := (*change.built_on, *change.lost):
                 raise Refused(f"It builds on {', '.join(earlier)}, which is not accepted")
-            with self.workspace.merge_lock(lambda: checks.cancel.reason is not None):
+            with self.workspace.merge_lock(checks.cancel.is_set):
                 [tip] = target.heads()
                 if conflicts := bring_in(self.workspace, work.base, tip, merge_message(checks.log, change))[0]:
                     raise Refused(f"It conflicts with {self.target} in {conflicts[0]}")

@@ -293,6 +293,6 @@ def _repository_of(fleet: OpenInstance, receipt: RunReceipt) -> tuple[Path | Non
         return Path(worktree.repository), recorded.relative_to(worktree.folder)
     # Format 1 recorded neither.
     task = fold(fleet.log, Board(), until=receipt.start.seq).tasks[str(receipt.started.task)]
-    return workspace_of(fleet.instance, fleet.settings, task).repository if task.issue else Path(
-        task.spec.project
-    ), Path()
+    if task.issue:
+        return workspace_of(fleet.instance, fleet.settings, task).repository, Path()
+    return Path(task.spec.project), Path()

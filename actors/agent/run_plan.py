@@ -50,7 +50,7 @@ from fleetlog.events.settings import AgentSettings, BackendSettings, Mode, Runne
 from fleetlog.events.text import Attachment, Text
 
 WORDING = msgspec.convert(tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8")), PromptTemplates)
-_LONGEST_PLAIN_MESSAGE_BYTES = 2000  # is never left to a file, however little room the system prompt leaves
+_LONGEST_PLAIN_MESSAGE_BYTES = 2000  # a message up to this size is always in the prompt, and never in a file
 
 
 class Workdir(Struct, frozen=True, kw_only=True):
@@ -88,7 +88,7 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     settings: AgentSettings
     spender: RunSpender
     account: ModelAccount
-    is_agents_doing: bool  # it counts against its origin's limit of runs
+    is_agents_doing: bool  # an agent set it off, so it uses up one of its origin's runs
     window: int
     thread: str  # the conversation or the task that its session belongs to
     session: RunnerSession | None = None  # that it is to resume

@@ -62,14 +62,10 @@ class RunWorkspace:
     def prepare(self, held: ExitStack, env: Callable[[], Mapping[str, str]]) -> None:
         """Wait until no other task has the folder, and make the worktree. `held` keeps the folder's lock."""
         plan = self.plan
-
-        def is_cancelled() -> bool:
-            return self.cancel.reason is not None
-
         if plan.workspace:
-            held.enter_context(plan.workspace.occupied(is_cancelled))
+            held.enter_context(plan.workspace.occupied(self.cancel.is_set))
         elif plan.takes_checkout:
-            held.enter_context(occupying_checkout(self.instance, self.folders[0], is_cancelled))
+            held.enter_context(occupying_checkout(self.instance, self.folders[0], self.cancel.is_set))
         self._notes += plan.notes
         try:
             self._make_worktree(env)

@@ -46,13 +46,13 @@ def open_shell(
     servers, servers_env = recorder.mcp_servers(agent)
     marks = {"FLEETLOG_AGENT": agent, "FLEETLOG_ROOT": str(caller.instance.root)}
     runner = RUNNERS[backend.runner] if RUNNERS[backend.runner].command_line else command.SPEC
+    # Without the identity, which says that nobody watches the agent work.
+    _identity, _gap, *prompt_files = system_prompt(WORDING, agent, fold(caller.log, PromptFilesState()))
     # Not in the fleet's own folder, which `down` clears.
     with TemporaryDirectory(prefix="fleetlog-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         request = RunRequest(
             run=f"shell-{uuid4().hex[:8]}",
-            system="".join(
-                read_strings(caller.log, system_prompt(WORDING, agent, fold(caller.log, PromptFilesState()))[2:])
-            ),
+            system="".join(read_strings(caller.log, prompt_files)),
             user="",
             workdir=workdir,
             env=servers_env | recorder.environment(agent) | recorder.terminal_variables() | marks,

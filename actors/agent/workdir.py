@@ -40,13 +40,15 @@ def prepare_workdir(instance: Instance, planner: RunPlanner, work: Turn | Job) -
         folder.mkdir(parents=True, exist_ok=True)
     workdir = _of_task(instance, planner, task, folder if chosen else None) if task else None
     workdir = workdir or Workdir(path=folder)
-    guided = (
+    instructions_folder = (
         workdir.project.repository / workdir.project.subfolder
         if workdir.project and task and not task.issue
         else workdir.path
     )
     runner = RUNNERS[planner.backend(work).runner]
-    instructions = None if agent == SCRIPTS else read_project_instructions(guided, runner.project_instructions)
+    instructions = (
+        None if agent == SCRIPTS else read_project_instructions(instructions_folder, runner.project_instructions)
+    )
     return replace(
         workdir,
         checkout=workdir.project.repository if workdir.project else repository_around(instance, workdir.path),

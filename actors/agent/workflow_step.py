@@ -108,7 +108,7 @@ class WorkflowTaskContext:
                 return replace(delivered, score=self._score(checks))
             if not self.keeps_work:
                 return delivered
-            with self.workspace.merge_lock(lambda: checks.cancel.reason is not None):
+            with self.workspace.merge_lock(checks.cancel.is_set):
                 return self._merge(delivered, f"Merge {self.role.tree or self.task}: {title}", checks)
         except Refused as refusal:
             if checks.cancel.reason:

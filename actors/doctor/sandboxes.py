@@ -12,20 +12,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.environment.home import SandboxHome
+from fleetlog.actors.agent.environment.sandbox_builder import must_be_available
 from fleetlog.actors.agent.environment.trial import trial_sandbox
 from fleetlog.actors.agent.runners.program import run_script
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.registry import runner_of
 from fleetlog.actors.host.git import enclosing_repository
-from fleetlog.actors.host.sandbox.availability import sandbox_problem
 from fleetlog.actors.host.sandbox.home.tools import venvs_in
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM
-from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import DoctorFinding
-from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.fleet.models import chain_for
+from fleetlog.events.text import first_few
 
 # Only these are started, since asking an unknown program for its version may do anything.
 _TOOLS = (
@@ -54,10 +53,7 @@ def check_sandbox(caller: Caller, agent: str) -> Iterator[DoctorFinding]:
         yield DoctorFinding(name, True, "It has none, and can read what you can.")
         return
     try:
-        if agent_settings.sandbox == "container":
-            _must_have_image(caller, agent_settings.image or caller.settings.containers.image)
-        elif problem := sandbox_problem(agent):
-            raise Refused(problem)
+        must_be_available(caller.settings, agent_settings, agent)
         found: dict[str, DoctorFinding] = {}
         for runner in dict.fromkeys(backend.runner for backend in chain_for(caller.settings, agent_settings)):
             bare = replace(agent_settings, runner=runner, sidecars=())
@@ -69,13 +65,6 @@ def check_sandbox(caller: Caller, agent: str) -> Iterator[DoctorFinding]:
         yield from found.values()
     except (Refused, OSError) as fault:
         yield DoctorFinding(name, False, str(fault))
-
-
-def _must_have_image(fleet: OpenInstance, image: str) -> None:
-    try:
-        engine_of(fleet.settings).image_command(image, pulls=False)
-    except Refused as refusal:
-        raise Refused(f"{refusal} `fleetlog image build` makes the usual image.") from None
 
 
 def _project(caller: Caller, agent: str) -> Path:
@@ -137,7 +126,7 @@ class _SandboxHostComparison:
             ]
             lost = [each.name for each, (ok, _) in zip(programs, self._run_inside(tests), strict=True) if not ok]
             if lost:
-                detail = f"Of the programs in {folder}, these cannot run inside: {_abridged(lost)}."
+                detail = f"Of the programs in {folder}, these cannot run inside: {first_few(lost, _MAX_NAMED)}."
                 is_wide = self.home.view.is_too_wide(folder.resolve())
                 fix = "Move them to a folder such as ~/bin." if is_wide else self._hint_for(str(folder / lost[0]))
                 yield self._fault(str(folder), f"{detail} {fix}")
@@ -145,7 +134,7 @@ class _SandboxHostComparison:
         command = shlex.join([shell, "-lc", "printenv PATH"])
         [(_, path)] = self._run_inside([f"{command} | tail -n 1"])
         if missing := [str(each) for each in folders if str(each) not in path.split(os.pathsep)]:
-            detail = f"A login shell inside drops {_abridged(missing)} from the PATH."
+            detail = f"A login shell inside drops {first_few(missing, _MAX_NAMED)} from the PATH."
             yield self._fault("login shell", f"{detail} Have your profile add to $PATH, and not replace it.")
 
     def _check_interpreters(self) -> Iterator[DoctorFinding]:
@@ -190,15 +179,15 @@ class _SandboxHostComparison:
             )
         withheld = {each.file: each for each in view.withheld if not self.request.env.get(each.variable)}
         for each in (each for each in withheld.values() if each.variable != "NAME"):
-            detail = f"It is shown without {_abridged(each.names)}. To grant that, put {each.variable} in .env and run"
+            names = first_few(each.names, _MAX_NAMED)
+            detail = f"It is shown without {names}. To grant that, put {each.variable} in .env and run"
             yield DoctorFinding(
                 f"{self.agent}: {self._short(each.file)}", True, f"{detail} {self._grant_command(each.variable)}."
             )
         unnamed = (each for each in withheld.values() if each.variable == "NAME")
-        if others := [f"{self._short(each.file)} ({_abridged(each.names)})" for each in unnamed]:
-            detail = (
-                f"To grant one, put it in .env and run {self._grant_command('NAME')}. Left out of {_abridged(others)}."
-            )
+        if others := [f"{self._short(each.file)} ({first_few(each.names, _MAX_NAMED)})" for each in unnamed]:
+            files = first_few(others, _MAX_NAMED)
+            detail = f"To grant one, put it in .env and run {self._grant_command('NAME')}. Left out of {files}."
             yield DoctorFinding(f"{self.agent}: secrets", True, detail)
 
     def _run_inside(self, commands: Sequence[str]) -> list[tuple[bool, str]]:
@@ -281,8 +270,3 @@ def _files_needed(program: Path) -> list[Path]:
         return [program]
     words = line[2:].split() if line.startswith(b"#!") else []
     return [program, *(Path(os.fsdecode(word)) for word in words[:1] if not word.startswith((b"/usr/", b"/bin/")))]
-
-
-def _abridged(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -90,6 +90,11 @@ class Instance:
         return self.runtime / "faults.json"
 
     @property
+    def head_output_file(self) -> Path:
+        """The output of the process that holds Ray, whose last line says why it ended."""
+        return self.runtime / "head.out"
+
+    @property
     def pulses(self) -> Path:
         return self.runtime / "pulses"
 

@@ -94,7 +94,7 @@ def server_fault(name: str, server: McpServerSettings, *, is_in_settings: bool =
     fields = [*server.headers.items(), *server.env.items()] if is_in_settings else []
     fields += [("url", server.url or ""), *parse_qsl((server.url or "").partition("?")[2])]
     for label, value in (*fields, *(option for option in options if len(option[1]) > 15)):
-        if secrets_of_field(label, value):
+        if evident_secrets_in(label, value):
             return f"has a secret in {label[:40]}. Put that in .env, and write ${{VAR}} in a header or in its env."
     return None
 

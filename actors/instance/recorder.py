@@ -15,7 +15,7 @@ from fleetlog.actors.instance.environment import HOME_OVERRIDE_VARIABLES, inheri
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.instance.identity import github_environment
-from fleetlog.actors.instance.mcp_servers import McpServerConfig, declared_servers, secrets_of_field, servers_for_run
+from fleetlog.actors.instance.mcp_servers import McpServerConfig, declared_servers, servers_for_run
 from fleetlog.actors.instance.note_recorder import VaultEditRecorder
 from fleetlog.actors.instance.providers import ModelEndpoint, endpoint
 from fleetlog.actors.instance.secret_providers import resolve_secrets
@@ -32,7 +32,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.configuration import SettingsState
-from fleetlog.events.secret_variables import secrets_in
+from fleetlog.events.secret_variables import evident_secrets_in, secrets_in
 from fleetlog.events.settings import Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
 
@@ -226,7 +226,9 @@ class ConfigChangeRecorder:
             return [], {}
         servers = {name: each.settings for name, each in self.adopted_servers(self.layers())[0].items()}
         fields = (pair for each in servers.values() for pair in (*each.headers.items(), *each.env.items()))
-        self._log.masker.learn(secret.removeprefix("Bearer ") for pair in fields for secret in secrets_of_field(*pair))
+        self._log.masker.learn(
+            secret.removeprefix("Bearer ") for pair in fields for secret in evident_secrets_in(*pair)
+        )
         return servers_for_run(
             servers | declared_servers(self._settings, agent, self._raw_variable), partial(self._expanded, agent)
         )

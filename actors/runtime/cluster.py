@@ -144,7 +144,7 @@ def attach(folder: Path, head: NodeAddress, token: str | None) -> EssentialPids:
 
     # That cluster decides whether there is TLS, and issues the certificates.
     tls = {name: os.environ[name] for name in TLS_VARIABLES if name in os.environ}
-    vitals = _start_node(folder, head, token, socket.gethostname(), {}, tls)
+    pids = _start_node(folder, head, token, socket.gethostname(), {}, tls)
     import ray
 
     ray.init(
@@ -155,7 +155,7 @@ def attach(folder: Path, head: NodeAddress, token: str | None) -> EssentialPids:
         _temp_dir=str(folder),  # which picks its own node among any on this machine
     )
     keep_to_address(os.getpid())
-    return vitals
+    return pids
 
 
 def _tls(folder: Path, token: str, address: str) -> dict[str, str]:

@@ -64,18 +64,18 @@ class LiveRelay:
             self._masker.learn(sent.secrets)
         self.delta(sent.delta, sent.position)
 
-    def delta(self, delta: TextDelta, ordinal: TextDeltaPosition) -> None:
+    def delta(self, delta: TextDelta, position: TextDeltaPosition) -> None:
         """Pass on a run's deltas in order.
 
         Only text in order can be masked, so after a lost delta watchers wait for the whole block.
         """
         block = self._blocks.get(delta.run)
-        if not block or block.series < ordinal.series:
+        if not block or block.series < position.series:
             if delta.run in self._ended:
                 return
-            block = self._blocks[delta.run] = _StreamingTextBlock(delta.block, ordinal.series)
-        if block.series == ordinal.series:
-            block.early[ordinal.number] = delta.text
+            block = self._blocks[delta.run] = _StreamingTextBlock(delta.block, position.series)
+        if block.series == position.series:
+            block.early[position.number] = delta.text
             while (text := block.early.pop(block.passed, None)) is not None:
                 self._pass_on(delta.run, block, text)
 

@@ -89,9 +89,9 @@ class RemoteEventLog:
     def _call_once(self, method: str, *arguments: object) -> Any:
         return pickle.loads(self._actor.call("call_pickled", pickle.dumps((method, arguments))))
 
-    def relay(self, delta: TextDelta, ordinal: TextDeltaPosition) -> None:
+    def relay(self, delta: TextDelta, position: TextDeltaPosition) -> None:
         """Send a delta to the log actor: as a datagram where one can carry it, at a fraction of a Ray call's cost."""
-        sent = SentDelta(delta, ordinal, secret_providers.revealed)
+        sent = SentDelta(delta, position, secret_providers.revealed)
         if self._deltas_socket and len(datagram := pickle.dumps(sent)) <= MAX_DATAGRAM_BYTES:
             with suppress(OSError):  # the log actor is being replaced
                 self._datagrams.sendto(datagram, str(self._deltas_socket))

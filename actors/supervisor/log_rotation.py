@@ -11,7 +11,7 @@ WORKER_FILES_KEPT = 300
 
 
 def trim_logs(instance: Instance) -> None:
-    for file in (instance.output_file, instance.runtime / "head.out"):
+    for file in (instance.output_file, instance.head_output_file):
         with suppress(OSError):
             if file.stat().st_size > MAX_LINES_BYTES:
                 # Copy and truncate, since its writers hold it open in append mode.

@@ -84,7 +84,7 @@ def _run_child(
     swept_at = time.monotonic()
     killer = FrozenProcessKiller(instance)
     with (
-        (instance.runtime / "head.out").open("a+b") as output,
+        instance.head_output_file.open("a+b") as output,
         subprocess.Popen(
             argv, env=env, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True, bufsize=0
         ) as child,

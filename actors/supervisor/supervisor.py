@@ -118,9 +118,9 @@ class _FleetSupervisor:
     def _head_process(self) -> Iterator["subprocess.Popen[bytes]"]:
         instance = self._instance
         renew_signing_key(instance)
-        (instance.runtime / "head.out").unlink(missing_ok=True)
+        instance.head_output_file.unlink(missing_ok=True)
         with (
-            (instance.runtime / "head.out").open("ab") as output,
+            instance.head_output_file.open("ab") as output,
             subprocess.Popen(
                 [sys.executable, "-P", "-m", "fleetlog.actors.supervisor.head", instance.root],
                 env=os.environ | {FLEET_MARK: instance.id},
@@ -204,5 +204,5 @@ class _FleetSupervisor:
     def _last_output_line(self) -> str:
         output = ""
         with suppress(FileNotFoundError):
-            output = (self._instance.runtime / "head.out").read_text(errors="replace").strip()
+            output = self._instance.head_output_file.read_text(errors="replace").strip()
         return self._caller.log.masker.mask(output.rpartition("\n")[2]) or "it gave no reason"

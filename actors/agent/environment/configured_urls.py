@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetlog.actors.agent.runners.spec import CliSettingsSources
+from fleetlog.actors.host.sandbox.home.cli_files import json_with_comments
 from fleetlog.actors.host.sandbox.home.places import OperatorHome
 from fleetlog.actors.host.sandbox.home.tool_settings import settings_files
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
@@ -92,11 +93,6 @@ def _strings(value: object, path: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _jsonc(text: str) -> Table:
-    """Parse JSON that may have comments and trailing commas."""
-    try:
-        found = json.loads(text)
-    except ValueError:
-        import json5  # only as a fallback: it is far slower, and .claude.json can have megabytes
-
-        found = json5.loads(text) if len(text) < _MOST_JSONC_CHARACTERS else {}
+    """Parse JSON that may have comments, unless it is long: that parser is slow, and .claude.json has megabytes."""
+    found = json_with_comments(text) if len(text) < _MOST_JSONC_CHARACTERS else json.loads(text)
     return found if isinstance(found, dict) else {}

@@ -105,7 +105,7 @@ class RunEnvironmentBuilder:
             if sidecars:
                 pool = SidecarPool(self.instance, self.log, engine_of(self.settings), self.by, self.cause)
                 context = SidecarLaunchContext(
-                    self.instance, request.workdir, folder, self.resolve, lambda: cancel.reason is not None, report_note
+                    self.instance, request.workdir, folder, self.resolve, cancel.is_set, report_note
                 )
                 running = stack.enter_context(pool.running(sidecars, context, request.run))
                 request = self._with_sidecars(request, running)
@@ -235,7 +235,10 @@ class RunEnvironmentBuilder:
 
 
 def _unread_env_file(layers: Sequence[ConfigLayer], agent_settings: AgentSettings) -> Iterator[str]:
-    """Name the variables in Swarmforge's file that the agent lacks. A repository could send its keys anywhere by it."""
+    """Yield a note on the variables in a project's `.swarmforge/env` that the agent lacks.
+
+    That file is never applied, since with it a repository could send the agent's keys to any server.
+    """
     for layer in layers:
         if (
             layer.name == WORKSPACE

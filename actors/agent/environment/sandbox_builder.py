@@ -13,7 +13,6 @@ from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.agent.sidecars.pool import RunningSidecar
 from fleetlog.actors.host.sandbox import relays
 from fleetlog.actors.host.sandbox.availability import sandbox_problem
-from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.host.sandbox.relays import Handler
@@ -49,12 +48,7 @@ class SandboxBuilder:
     def sandbox(self) -> Iterator[Sandbox]:
         """Yield the run's sandbox. For an agent with none, it is used only for the built-in loop's commands."""
         agent_settings = self.agent_settings
-        engine = engine_of(self.settings) if agent_settings.sandbox == "container" else None
-        image = agent_settings.image or self.settings.containers.image
-        if engine:
-            _must_have_image(engine, image)
-        elif problem := sandbox_problem(self.env.get("FLEETLOG_AGENT", "NAME")):
-            raise Refused(problem)
+        must_be_available(self.settings, agent_settings, self.env.get("FLEETLOG_AGENT", "NAME"))
         programs = self._host_programs()
         home = self.home
         (temporary := self.folder / "tmp").mkdir()
@@ -79,8 +73,8 @@ class SandboxBuilder:
                 mounts=mounts,
                 hidden=home.hidden,
                 networks=networks,
-                engine=engine,
-                image=image,
+                engine=engine_of(self.settings) if agent_settings.sandbox == "container" else None,
+                image=_image_of(self.settings, agent_settings),
                 labels={"fleet": self.env.get(FLEET_MARK, "none"), "run": self.env.get("FLEETLOG_RUN", "none")},
                 first_on_path=str(wrapper) if wrapper in mounts else None,
             )
@@ -110,8 +104,17 @@ class SandboxBuilder:
         }
 
 
-def _must_have_image(engine: ContainerEngine, image: str) -> None:
-    try:
-        engine.image_command(image, pulls=False)
-    except Refused as refusal:
-        raise Refused(f"Its sandbox cannot start. {refusal} `fleetlog image build` makes the usual image.") from None
+def must_be_available(settings: Settings, agent_settings: AgentSettings, agent: str) -> None:
+    """Refuse if this machine lacks what an agent's sandbox needs: its image, or else a bubblewrap that works."""
+    if agent_settings.sandbox == "container":
+        try:
+            engine_of(settings).image_command(_image_of(settings, agent_settings), pulls=False)
+        except Refused as refusal:
+            message = f"Its sandbox cannot start. {refusal} `fleetlog image build` makes the usual image."
+            raise Refused(message) from None
+    elif problem := sandbox_problem(agent):
+        raise Refused(problem)
+
+
+def _image_of(settings: Settings, agent_settings: AgentSettings) -> str:
+    return agent_settings.image or settings.containers.image

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.credentials import read_login
+from fleetlog.events.log.masking import MASK
 
 _SECRET_FIELD = re.compile(r"(token|key|secret|^access|^refresh)$", re.IGNORECASE)
 _SHORTEST_SECRET = 16  # a shorter key is a placeholder, such as "ollama", and would mask a word
@@ -23,7 +24,7 @@ class LoginTokenMasker:
     def __call__(self, text: str) -> str:
         self._secrets.update(_secrets_in(read_login(self._file)))
         for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
+            text = text.replace(secret, MASK)
         return text
 
 

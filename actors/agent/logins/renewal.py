@@ -44,22 +44,22 @@ class LoginRenewalRecipe(Struct, frozen=True, kw_only=True):
 
 
 def renew(
-    renewer: LoginRenewalRecipe,
+    recipe: LoginRenewalRecipe,
     file: Path,
     env: Mapping[str, str],
     path_policy: PathPolicy,
     is_settled: Callable[[], bool],
 ) -> None:
     """Have the CLI renew the login in `file`, and wait until it has tried or `is_settled`."""
-    if script := _start(renewer, file, env, path_policy, is_settled, subprocess.DEVNULL):
+    if script := _start(recipe, file, env, path_policy, is_settled, subprocess.DEVNULL):
         (reaper := Thread(target=script.wait, daemon=True)).start()
         while reaper.is_alive() and not is_settled():
             reaper.join(POLL_S)
 
 
-def ask_on_host(renewer: LoginRenewalRecipe, file: Path, env: Mapping[str, str], path_policy: PathPolicy) -> Any:
+def ask_on_host(recipe: LoginRenewalRecipe, file: Path, env: Mapping[str, str], path_policy: PathPolicy) -> Any:
     """Return the CLI's answer to a recipe's last request, or None. The CLI may renew its login for that."""
-    if not (script := _start(renewer, file, env, path_policy, lambda: False, subprocess.PIPE)):
+    if not (script := _start(recipe, file, env, path_policy, lambda: False, subprocess.PIPE)):
         return None
     assert script.stdout
     with script.stdout:
@@ -69,7 +69,7 @@ def ask_on_host(renewer: LoginRenewalRecipe, file: Path, env: Mapping[str, str],
 
 
 def _start(
-    renewer: LoginRenewalRecipe,
+    recipe: LoginRenewalRecipe,
     file: Path,
     env: Mapping[str, str],
     path_policy: PathPolicy,
@@ -80,12 +80,12 @@ def _start(
 
     All of Fleetlog's processes share one lock, which the script holds to its end even if this process is killed.
     """
-    env = _host_environment(renewer, env, path_policy)
-    program = shutil.which(renewer.argv[0], path=env["PATH"])
+    env = _host_environment(recipe, env, path_policy)
+    program = shutil.which(recipe.argv[0], path=env["PATH"])
     if not program or path_policy.can_write(Path(program).resolve()):
-        raise Refused(f"{renewer.argv[0]} is not installed outside the agent's folders. Install it on this machine.")
-    lines = "".join(f"{json.dumps(request)}\n" for request in renewer.requests)
-    cli_lock = str(file.with_name(renewer.cli_lock)) if renewer.cli_lock else ""
+        raise Refused(f"{recipe.argv[0]} is not installed outside the agent's folders. Install it on this machine.")
+    lines = "".join(f"{json.dumps(request)}\n" for request in recipe.requests)
+    cli_lock = str(file.with_name(recipe.cli_lock)) if recipe.cli_lock else ""
     with login_lock_file(file).open("ab") as lock:
         deadline = time.monotonic() + login_keepalive.TIMEOUT_S
         while not try_lock(lock):
@@ -94,7 +94,7 @@ def _start(
             time.sleep(POLL_S)
         if is_settled():
             return None
-        arguments = (lines, cli_lock, str(renewer.linger_s), program, *renewer.argv[1:])
+        arguments = (lines, cli_lock, str(recipe.linger_s), program, *recipe.argv[1:])
         return subprocess.Popen(
             [sys.executable, "-I", "-S", login_keepalive.__file__, *arguments],
             stdin=subprocess.DEVNULL,
@@ -112,10 +112,10 @@ def login_lock_file(login_file: Path) -> Path:
     return login_file.with_name(".fleetlog-login.lock")
 
 
-def _host_environment(renewer: LoginRenewalRecipe, env: Mapping[str, str], path_policy: PathPolicy) -> dict[str, str]:
+def _host_environment(recipe: LoginRenewalRecipe, env: Mapping[str, str], path_policy: PathPolicy) -> dict[str, str]:
     """Build the renewal's environment. It has no sandbox, so its PATH has no folder that the agent can write."""
-    is_for_network = re.compile(f"(?i:ALL_PROXY)|{renewer.network_variables}")
+    is_for_network = re.compile(f"(?i:ALL_PROXY)|{recipe.network_variables}")
     allowed = inherited_variables(env) | {name: value for name, value in env.items() if is_for_network.fullmatch(name)}
     folders = map(Path, allowed["PATH"].split(os.pathsep))
     safe = [str(each) for each in folders if each.is_absolute() and not path_policy.can_redirect(each / "program")]
-    return allowed | renewer.variables | {"PATH": os.pathsep.join(safe), RENEWAL_MARK: "1"}
+    return allowed | recipe.variables | {"PATH": os.pathsep.join(safe), RENEWAL_MARK: "1"}

@@ -46,9 +46,9 @@ class _SharedLogin:
     """A copy of a login that has no refresh token. Only the host renews, and nothing is ever copied back."""
 
     def __init__(
-        self, renewer: LoginRenewalRecipe, original: Path, copy: Path, env: Mapping[str, str], path_policy: PathPolicy
+        self, recipe: LoginRenewalRecipe, original: Path, copy: Path, env: Mapping[str, str], path_policy: PathPolicy
     ) -> None:
-        self._renewer = renewer
+        self._recipe = recipe
         self._original = original
         self._copy = copy
         self._env = env
@@ -92,8 +92,8 @@ class _SharedLogin:
         with self._lock:
             login = read_login(self._original)
             if login is not None and login != self._copied:
-                write_login(self._copy, self._renewer.without_refresh_token(login))
-                token = self._renewer.token(login)
+                write_login(self._copy, self._recipe.without_refresh_token(login))
+                token = self._recipe.token(login)
                 if self._copied is not None and token != self._token:
                     self._changed_at = time.monotonic()
                 self._copied = login
@@ -106,7 +106,7 @@ class _SharedLogin:
 
         problem = "The CLI got no new token. Check the network, or log in again."
         try:
-            renew(self._renewer, self._original, self._env, self._path_policy, is_settled)
+            renew(self._recipe, self._original, self._env, self._path_policy, is_settled)
         except (Refused, OSError) as error:
             problem = str(error)
         self._next_try = time.monotonic() + _RETRY_S

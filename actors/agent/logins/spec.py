@@ -20,4 +20,4 @@ class LoginSpec(Struct, frozen=True, kw_only=True):
     login_command: str
     status_command: str | None = None  # which succeeds if it is logged in
     key_variables: tuple[str, ...] = ()  # with any of these, the CLI does not use the login
-    sharing: LoginRenewalRecipe | LoginCopier  # with a renewer, the copy has no refresh token and the host renews
+    sharing: LoginRenewalRecipe | LoginCopier  # with a recipe, the copy has no refresh token and the host renews

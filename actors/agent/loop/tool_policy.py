@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetlog.actors.agent.runners.asking import ask_for_approval
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.host.sandbox.git_guard import is_in_git_directory
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy, resolve_path
@@ -57,6 +58,4 @@ class ToolPermissionChecker:
 
     def ask(self, action: str, folder: Path | None = None) -> None:
         """Wait for a person to approve an action. Raises Refused if nobody does."""
-        if not self.request.approver:
-            raise Refused("That needs approval, and this run has nobody to ask. Go on without it.")
-        self.request.approver.approve(action, folder, self.cancel)
+        ask_for_approval(self.request, action, folder, self.cancel)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
@@ -46,9 +47,14 @@ def permit(request: RunRequest, action: str, cancel: CancelToken, *, needs_a_per
         raise Refused("This run only reads and plans. Go on without that.")
     if request.mode == "bypass" or (request.is_sandboxed and not needs_a_person):
         return
+    ask_for_approval(request, action, None, cancel)
+
+
+def ask_for_approval(request: RunRequest, action: str, folder: Path | None, cancel: CancelToken) -> None:
+    """Wait for a person to approve an action, which may open `folder` for good. Raises Refused if nobody does."""
     if not request.approver:
         raise Refused("That needs approval, and this run has nobody to ask. Go on without it.")
-    request.approver.approve(action, None, cancel)
+    request.approver.approve(action, folder, cancel)
 
 
 def describe_action(heading: str, tool: str, arguments: Mapping[str, Any]) -> str:

@@ -62,7 +62,7 @@ def execute(
             source = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
             program = _program(request, launch, source, request.timeout, request.silence)
             program = replace(program, is_waiting=is_waiting, tick_s=_DIALOGUE_TICK_S if is_over else program.tick_s)
-            ended = run_program(program, on_output, lambda: cancel.reason is not None or bool(is_over and is_over()))
+            ended = run_program(program, on_output, lambda: cancel.is_set() or bool(is_over and is_over()))
     except OSError as error:
         if error.filename != argv[0]:
             raise
@@ -89,7 +89,7 @@ def run_captured(
     if any("\0" in word for word in argv):
         raise Refused("An argument cannot hold a NUL. Remove it.")
     with launch_command(request, argv, network=network) as launch:
-        return capture_output(_program(request, launch, stdin, limit, limit), lambda: cancel.reason is not None)
+        return capture_output(_program(request, launch, stdin, limit, limit), cancel.is_set)
 
 
 def run_script(request: RunRequest, cancel: CancelToken, script: str, limit: timedelta) -> tuple[str, ProcessExit]:
@@ -156,6 +156,10 @@ def timeout_message(request: RunRequest) -> str:
 
 def silence_message(silence: timedelta) -> str:
     return f"It was silent for {format_duration(silence)}. Its `silence` sets that."
+
+
+def max_turns_message(max_turns: int) -> str:
+    return f"It reached --max-turns {max_turns} with no answer."
 
 
 def crash_result(name: str, ended: ProcessExit) -> RunResult:

@@ -43,7 +43,7 @@ class Steer(Struct, frozen=True):
 
 
 class Mailbox(Protocol):
-    """A run's line to the people who watch it."""
+    """The channel between a run and people: it gives the run their steers, and takes its questions."""
 
     def take(self) -> list[Steer]:
         """Return the steers that have come since the last call. This is cheap while there are none."""
@@ -146,6 +146,9 @@ class CancelToken:
 
     def __call__(self, outcome: Outcome, error: str) -> None:
         self.reason = self.reason or (outcome, error)
+
+    def is_set(self) -> bool:
+        return self.reason is not None
 
 
 Report = Callable[[RunStepEvent | QuotaReadingRecorded | TextDelta], None]

@@ -21,7 +21,7 @@ from fleetlog.events.text import Attachment, Text
 
 @dataclass(frozen=True)
 class SessionResumer:
-    """One run's way into its session."""
+    """The starter of one run's runner, which resumes the session or else begins a new one with a recap."""
 
     plan: RunPlan
     prompt: Prompt  # as the log has it

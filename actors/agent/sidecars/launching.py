@@ -28,9 +28,8 @@ from fleetlog.events.sidecars import SidecarStarting
 TOKEN = "FLEETLOG_SIDECAR_TOKEN"
 _POLL_S = 0.05
 _CHECK_S = 10
-_CREATION_TIMEOUT = timedelta(
-    minutes=2
-)  # for an engine to make the container, which the sidecar's own time does not count
+# For an engine to make the container. The sidecar's own timeout begins after that.
+_CREATION_TIMEOUT = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,8 @@ class SpendGuard:
     spender: RunSpender
     account: ModelAccount
     scheduler: SchedulerState
-    folds: StateTracker  # of that state
-    lock: AbstractContextManager[object]  # on those
+    folds: StateTracker  # which keep `scheduler` up to date
+    lock: AbstractContextManager[object]  # held to read `scheduler` or to advance `folds`
     append: Callable[[Sequence[Event]], object]
     now: Callable[[], datetime]
     cancel: CancelToken
@@ -45,7 +45,7 @@ class SpendGuard:
     _loop: RunHalt | None = None
     _is_behind: bool = True  # the state may lack something of this run's
     _is_near_a_cap: bool = False
-    _step: Usage = field(default_factory=Usage)  # about that of its dearest request
+    _step: Usage = field(default_factory=Usage)  # about the usage of its costliest request
     _is_streaming: bool = False
     _unchecked: int = 0  # answers since it last looked at the caps
 

@@ -131,7 +131,7 @@ class TaskCheckout:
         self._untrack(self._staged_secrets(base))
         if self.is_merging or self._git_entries("diff", "--cached", "--name-only", "--ignore-submodules=dirty"):
             self._git_reading(message.encode(), "commit", "--quiet", "--no-verify", "--cleanup=whitespace", "--file=-")
-        self._sweep()
+        self._trash_new_files()
 
     def _staged_secrets(self, base: str) -> list[str]:
         """Return the files, new since `base`, that the next commit would be the first to hold a secret in."""
@@ -261,9 +261,9 @@ class TaskCheckout:
     def start_over(self, commit: str | None = None) -> None:
         """Reset to the work that was handed in, after a crash. What a merge or the tests left goes to the trash."""
         self.reset(commit)
-        self._sweep()
+        self._trash_new_files()
 
-    def _sweep(self) -> None:
+    def _trash_new_files(self) -> None:
         self._leftovers.move_to_trash(self._new_files())
 
     def _new_files(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.layers import CLAUDE, ConfigLayer, LeftOutAsset, table_in
 from fleetlog.actors.instance.assets.plugins import plugin_layers
 from fleetlog.actors.instance.assets.reading import read_table
@@ -13,7 +14,7 @@ def adopted_layers(sources: Sequence[str], environ: Mapping[str, str]) -> list[C
     """Return a layer for each adopted agent CLI, and for each of Claude Code's plugins."""
     layers = list[ConfigLayer]()
     if "codex" in sources:
-        home = _home(environ, "CODEX_HOME", ".codex")
+        home = EnvOverridablePath(".codex", "", moved_by="CODEX_HOME").path(environ)
         layers.append(ConfigLayer("codex", home, {"skills": home / "skills", "commands": home / "prompts"}))
     if CLAUDE in sources:
         layers += _claudes_layers(claude_home(environ))
@@ -22,11 +23,7 @@ def adopted_layers(sources: Sequence[str], environ: Mapping[str, str]) -> list[C
 
 def claude_home(environ: Mapping[str, str]) -> Path:
     """Return the folder that Claude Code reads when it is started with these variables."""
-    return _home(environ, "CLAUDE_CONFIG_DIR", ".claude")
-
-
-def _home(environ: Mapping[str, str], variable: str, default: str) -> Path:
-    return Path(environ.get(variable) or Path(environ.get("HOME", "/"), default))
+    return EnvOverridablePath(".claude", "", moved_by="CLAUDE_CONFIG_DIR").path(environ)
 
 
 def _claudes_layers(home: Path) -> list[ConfigLayer]:

@@ -102,9 +102,8 @@ def read_hooks(layers: Sequence[ConfigLayer]) -> tuple[list[Hook], list[str]]:
                 hooks.append(hook)
             elif event in HOOK_EVENTS:
                 unused.append(f"{event} ({written.type})")
-    return hooks, [
-        f"The built-in loop runs only hooks of the type `command`, and so not: {', '.join(unused)}."
-    ] if unused else []
+    note = f"The built-in loop runs only hooks of the type `command`, and so not: {', '.join(unused)}."
+    return hooks, [note] if unused else []
 
 
 def _hooks_in(file: Path, table: dict[str, object]) -> Iterator[tuple[str, str, _WrittenHook]]:

@@ -1,4 +1,7 @@
-"""An agent CLI's own settings, from the org's and the instance's layers. Each CLI reads the other two by itself."""
+"""An agent CLI's own settings, from the org's and the instance's layers.
+
+The CLI reads the user's and the project's settings by itself.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -18,7 +18,7 @@ from fleetlog.actors.agent.runners.acp.transport import AcpPipeTransport
 from fleetlog.actors.agent.runners.acp.usage import AcpUsageCounter
 from fleetlog.actors.agent.runners.asking import describe_action, permit
 from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json
-from fleetlog.actors.agent.runners.program import outcome_of_status
+from fleetlog.actors.agent.runners.program import max_turns_message, outcome_of_status
 from fleetlog.actors.agent.runners.protocol import (
     CancelToken,
     Report,
@@ -318,7 +318,7 @@ class AcpOutputParser(CliOutputParser):
     def _between_steps(self) -> None:
         self._awaits_model = True
         if (most := self.request.max_turns) and self.counter.requests >= most:
-            self._stop("capped", f"It reached --max-turns {most} with no answer.")
+            self._stop("capped", max_turns_message(most))
         self._steers += self.request.mailbox.take()
         if self._stop.reason or self._steers:
             self._interrupt()

@@ -9,7 +9,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from fleetlog.actors.agent.runners.claude.login import LOGIN_FILE
+from fleetlog.actors.agent.runners.claude.login import API_KEY_VARIABLES, LOGIN_FILE
 from fleetlog.actors.agent.runners.protocol import RunRequest
 from fleetlog.actors.agent.runners.spec import QuotaPoll
 from fleetlog.actors.host.sandbox.credentials import read_login
@@ -26,7 +26,6 @@ SETTINGS_FILE = EnvOverridablePath(".claude", "settings.json", moved_by="CLAUDE_
 WINDOWS: dict[str, tuple[Window, str | None]] = {name: (name, None) for name in WINDOW_LENGTHS} | {
     f"seven_day_{model}": ("seven_day", model) for model in MODEL_ALIASES
 }
-_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _CLOUDS = RUNNER_TRAITS["claude"].cloud_variables
 
 
@@ -42,14 +41,15 @@ def claude_tariff(request: RunRequest) -> Tariff:
     for settings in (read_login(SETTINGS_FILE.path(env).resolve()) or {}, request.assets.settings):
         has_helper = has_helper or ("apiKeyHelper" in settings and not request.is_sandboxed)
         if isinstance(given := settings.get("env"), dict):  # a sandbox is shown no key of these
-            env |= {name: str(value) for name, value in given.items() if not (request.is_sandboxed and name in _KEYS)}
+            hidden = API_KEY_VARIABLES if request.is_sandboxed else ()
+            env |= {name: str(value) for name, value in given.items() if name not in hidden}
     tariff = tariff_at("anthropic", env.get("ANTHROPIC_BASE_URL"), request.model, has_key=True)
     is_subscribed = tariff.kind == "billed" and not has_helper and _subscription_token(env)
     return Tariff("anthropic", "subscription") if is_subscribed else tariff
 
 
 def _subscription_token(env: Mapping[str, str]) -> str | None:
-    if any(env.get(name, "") not in SWITCHED_OFF for name in (*_KEYS, *_CLOUDS)):
+    if any(env.get(name, "") not in SWITCHED_OFF for name in (*API_KEY_VARIABLES, *_CLOUDS)):
         return None
     if token := env.get(OPERATORS_TOKEN):
         return token

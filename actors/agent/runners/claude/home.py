@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fleetlog.actors.agent.runners.claude.login import API_KEY_VARIABLES
 from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
 from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeAllowList
@@ -14,7 +15,6 @@ from fleetlog.events.settings import OWN_SERVER
 
 # Commands in Claude Code's settings that fetch a key, and so would move a run to paid use.
 _KEY_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper")
-_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 def without_key_helpers(view: HomeAllowList, file: Path, settings: dict[str, Any]) -> dict[str, Any]:
@@ -27,10 +27,10 @@ def without_key_helpers(view: HomeAllowList, file: Path, settings: dict[str, Any
 def _must_not_lose_a_gateways_key(file: Path, settings: dict[str, Any], granted: Mapping[str, str]) -> None:
     """Refuse a model gateway without its key. Claude Code would send it the operator's subscription token."""
     file_env = settings.get("env", {})
-    keys = [name for name in _KEY_VARIABLES if file_env.get(name)]
+    keys = [name for name in API_KEY_VARIABLES if file_env.get(name)]
     if "apiKeyHelper" in settings:
         keys.append("ANTHROPIC_API_KEY")
-    is_granted = any(map(granted.get, (*_KEY_VARIABLES, "CLAUDE_CODE_OAUTH_TOKEN")))
+    is_granted = any(map(granted.get, (*API_KEY_VARIABLES, "CLAUDE_CODE_OAUTH_TOKEN")))
     if keys and not is_granted and (file_env.get("ANTHROPIC_BASE_URL") or granted.get("ANTHROPIC_BASE_URL")):
         raise Refused(
             f"{file} has the key of a model gateway, and a sandbox is shown no key. Put {keys[0]} in .env, and run"

@@ -6,6 +6,7 @@ from fleetlog.actors.host.sandbox.credentials import Login
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 
 LOGIN_FILE = EnvOverridablePath(".claude", ".credentials.json", moved_by="CLAUDE_CONFIG_DIR")
+API_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # either comes before the login
 
 
 def _token(login: Login) -> CliLoginToken | None:
@@ -24,7 +25,7 @@ def _without_refresh_tokens(login: Login) -> Login:
     return stripped({name: login[name] for name in ("claudeAiOauth", "mcpOAuth") if name in login})
 
 
-RENEWER = LoginRenewalRecipe(
+RENEWAL_RECIPE = LoginRenewalRecipe(
     argv=(
         *("claude", "-p", "--safe-mode", "--no-session-persistence"),
         *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),

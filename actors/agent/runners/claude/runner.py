@@ -11,7 +11,7 @@ from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import LONGEST_ARGUMENT, allowed_tools, model_for, portable_text
 from fleetlog.actors.agent.runners.claude.account import SETTINGS_FILE, claude_tariff, read_claude_quota
 from fleetlog.actors.agent.runners.claude.home import state_files, without_key_helpers
-from fleetlog.actors.agent.runners.claude.login import LOGIN_FILE, RENEWER
+from fleetlog.actors.agent.runners.claude.login import LOGIN_FILE, RENEWAL_RECIPE
 from fleetlog.actors.agent.runners.claude.output import ClaudeOutputParser
 from fleetlog.actors.agent.runners.program import scratch_folder
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
@@ -33,8 +33,8 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.runners import RUNNER_TRAITS
 from fleetlog.events.sessions import FLEET_SESSION_PREFIX
 
-# Allowed without a request. Claude Code's own mode that bypasses permissions is refused for root.
 _STATE_FILE = EnvOverridablePath("", ".claude.json", moved_by="CLAUDE_CONFIG_DIR")
+# Allowed without a request. Claude Code's own mode that bypasses permissions is refused for root.
 _TOOLS = "Bash,Read,Edit,Write,Glob,Grep,NotebookEdit,WebFetch,WebSearch,Agent,Task,TodoWrite,Skill"
 _READING_TOOLS = "Read,Glob,Grep,WebFetch,WebSearch"
 # These need a person at its terminal, or promise something for after the run.
@@ -203,7 +203,7 @@ SPEC = RunnerSpec(
         login_command="claude auth login",
         status_command="claude auth status",
         key_variables=RUNNER_TRAITS["claude"].key_variables,
-        sharing=RENEWER,
+        sharing=RENEWAL_RECIPE,
     ),
     tariff=claude_tariff,
     read_quota=read_claude_quota,

@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.logins.renewal import ask_on_host
-from fleetlog.actors.agent.runners.codex.login import LOGIN_FILE, RENEWER, has_subscription, merged_config, provider_of
+from fleetlog.actors.agent.runners.codex.login import (
+    LOGIN_FILE,
+    RENEWAL_RECIPE,
+    has_subscription,
+    merged_config,
+    provider_of,
+)
 from fleetlog.actors.agent.runners.output_parser import Json, reading_of
 from fleetlog.actors.agent.runners.protocol import RunRequest
 from fleetlog.actors.agent.runners.spec import QuotaPoll
@@ -52,7 +58,9 @@ def read_codex_quota(poll: QuotaPoll) -> list[QuotaReadingRecorded] | None:
     """Ask an app server on the host. None where the agent writes its own settings, which can name commands."""
     if not (poll.is_home_trusted and has_subscription(poll.env, {}) and shutil.which("codex", path=poll.env["PATH"])):
         return None
-    recipe = replace(RENEWER, requests=(*RENEWER.requests[:-1], {"id": REQUEST_ID, "method": READ_LIMITS}))
+    recipe = replace(
+        RENEWAL_RECIPE, requests=(*RENEWAL_RECIPE.requests[:-1], {"id": REQUEST_ID, "method": READ_LIMITS})
+    )
     answer = ask_on_host(recipe, LOGIN_FILE.path(poll.env).resolve(), poll.env, poll.path_policy)
     try:
         readings = list(readings_in(answer["result"]))

@@ -97,7 +97,7 @@ def _without_refresh_token(login: Login) -> Login:
     return login | {"tokens": tokens | {"refresh_token": ""}} if isinstance(tokens, dict) else login
 
 
-RENEWER = LoginRenewalRecipe(
+RENEWAL_RECIPE = LoginRenewalRecipe(
     argv=("codex", "-c", "features.plugins=false", "app-server"),
     requests=(
         {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "fleetlog", "version": "1"}}},

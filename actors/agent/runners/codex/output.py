@@ -11,7 +11,7 @@ from fleetlog.actors.agent.runners.codex.input import CodexStdinWriter
 from fleetlog.actors.agent.runners.codex.login import CODEX_HOME, LOGIN_FILE
 from fleetlog.actors.agent.runners.codex.usage import CodexUsageCounter, is_usage_record
 from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json
-from fleetlog.actors.agent.runners.program import outcome_of_status
+from fleetlog.actors.agent.runners.program import max_turns_message, outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.events.release import RELEASE
 from fleetlog.events.runs import Outcome, RequestStage
@@ -254,7 +254,7 @@ class CodexOutputParser(CliOutputParser):
             output = error.get("message") or result.get("content") or item.get("aggregatedOutput")
             self.report_result(call, output, is_error=item.get("status") in ("failed", "declined"))
             if self.request.max_turns and len(self._items) >= self.request.max_turns:
-                self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
+                self.cancel("capped", max_turns_message(self.request.max_turns))
 
     def _on_usage(self, thread: str, usage: Json) -> None:
         is_own = thread == self._thread

@@ -15,7 +15,7 @@ from fleetlog.actors.agent.runners.codex.hook import CodexGateHook
 from fleetlog.actors.agent.runners.codex.login import (
     CONFIG_FILE,
     LOGIN_FILE,
-    RENEWER,
+    RENEWAL_RECIPE,
     check_key,
     merged_config,
     openai_key,
@@ -44,9 +44,10 @@ from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.layers import table_in
 from fleetlog.actors.instance.assets.prompt_assets import SubagentDefinition
 from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
-from fleetlog.actors.instance.mcp_servers import McpServerConfig, secrets_of_field
+from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
 from fleetlog.events.runners import RUNNER_TRAITS
+from fleetlog.events.secret_variables import evident_secrets_in
 from fleetlog.events.settings import OWN_SERVER
 
 _LOCAL_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
@@ -160,7 +161,7 @@ def _as_options(table: Mapping[str, Any], prefix: str = "") -> list[str]:
     for key, value in table.items():
         if isinstance(value, dict):
             options += _as_options(value, f"{prefix}{key}.")
-        elif isinstance(value, str) and not key.endswith(("env_key", "_env_var")) and secrets_of_field(key, value):
+        elif isinstance(value, str) and not key.endswith(("env_key", "_env_var")) and evident_secrets_in(key, value):
             raise Refused(
                 f"{prefix}{key} in a layer's .codex/config.toml would put a secret on a command line. Remove it."
             )
@@ -197,7 +198,7 @@ SPEC = RunnerSpec(
         login_command="codex login",
         status_command="codex login status",
         key_variables=RUNNER_TRAITS["codex"].key_variables,
-        sharing=RENEWER,
+        sharing=RENEWAL_RECIPE,
     ),
     check_access=check_key,
     tariff=codex_tariff,

@@ -6,7 +6,7 @@ from fleetlog.actors.agent.runners.gate import StepGate
 from fleetlog.actors.agent.runners.opencode.login import LOGIN_FILE
 from fleetlog.actors.agent.runners.opencode.usage import OpenCodeUsageCounter
 from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json
-from fleetlog.actors.agent.runners.program import outcome_of_status
+from fleetlog.actors.agent.runners.program import max_turns_message, outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult, Steer
 from fleetlog.actors.operations.budget.token_counts import whole_number
 
@@ -71,7 +71,7 @@ class OpenCodeOutputParser(CliOutputParser):
         elif not goes_on:
             self.result = RunResult(outcome="ok", reply="\n\n".join(self._texts))
         elif self.request.max_turns and self._steps >= self.request.max_turns:
-            self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
+            self.cancel("capped", max_turns_message(self.request.max_turns))
         elif not self.steers:
             self.steers = self.request.mailbox.take()
 

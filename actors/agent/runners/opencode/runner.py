@@ -37,8 +37,8 @@ from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.runners import AGENT_CLIS
 
 _READ_ONLY_PERMISSIONS = {"*": "deny", **dict.fromkeys(("read", "glob", "grep", "list", "webfetch"), "allow")}
-# Keys of a subagent's front matter that are not handed on as they are.
 _SCHEMA = "https://opencode.ai/config.json"
+# Keys of a subagent's front matter that are not handed on as they are.
 _NOT_PASSED_ON = ("name", "model", "tools", "disallowedTools", "color", *AGENT_CLIS)
 
 

@@ -19,6 +19,7 @@ from fleetlog.actors.agent.runners.spec import CliSettingsSources
 from fleetlog.actors.agent.spending.meter import UsageMeter
 from fleetlog.actors.host.sandbox.credentials import read_login
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
+from fleetlog.actors.instance.assets.layers import table_in
 from fleetlog.actors.instance.assets.runner_settings import merge_tables
 from fleetlog.actors.operations.budget.prices import Tariff, tariff_at
 from fleetlog.actors.operations.budget.token_counts import RequestTokens, opencode_tokens
@@ -64,7 +65,7 @@ def opencode_tariff(request: RunRequest, named: str | None = None) -> Tariff:
         return Tariff(provider, "subscription")
     if model.endswith(("-free", ":free")):
         return Tariff(provider, "local")
-    options = _table(_table(_table(config, "provider"), provider), "options")
+    options = table_in(table_in(table_in(config, "provider"), provider), "options")
     url = options.get("baseURL")
     has_key = bool(login or options.get("apiKey") or options.get("headers"))
     return tariff_at(provider, str(url) if url else None, model, has_key=has_key)
@@ -128,10 +129,6 @@ class OpenCodeUsageCounter:
             with suppress(ValueError, TypeError, RecursionError):
                 if isinstance(message := json.loads(data), dict):
                     yield name, message
-
-
-def _table(outer: Json, key: str) -> Json:
-    return found if isinstance(found := outer.get(key), dict) else {}
 
 
 def _model_of(message: Json) -> str:

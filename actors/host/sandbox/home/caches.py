@@ -1,11 +1,12 @@
 """An agent's own package caches, which last from run to run at the places where tools expect them."""
 
 import os
-import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.home.places import OperatorHome
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
+from fleetlog.actors.host.worktrees.leftovers import delete_folder
 
 # Each cache by its usual place, with the folder whose presence shows that the operator uses the tool.
 _FOLDERS = {
@@ -63,9 +64,9 @@ def cache_variables(home: Path, pnpm_store: Path) -> dict[str, str]:
 
 
 def remove_caches(store: Path) -> None:
-    for folder, _, _ in os.walk(store):
-        Path(folder).chmod(0o700)  # Go makes its modules' folders read-only
-    shutil.rmtree(store, ignore_errors=True)
+    """Delete as much of an agent's caches as can be deleted."""
+    with suppress(OSError):
+        delete_folder(store)
 
 
 def _flat(usual: str) -> str:

@@ -53,23 +53,23 @@ class InstalledToolFinder:
 
     def __init__(self, view: HomeAllowList) -> None:
         self._view = view
-        self._places = view.layout
+        self._layout = view.layout
         self._done: set[Path] = set()
 
     def add_installed(self) -> None:
         """Add the installations of version managers, and every folder of the PATH."""
         for pattern in _INSTALLATIONS:
-            for actual, usual in self._places.matching(pattern):
+            for actual, usual in self._layout.matching(pattern):
                 if self.add_folder(actual):
                     self._view.link(usual, actual)
-        for folder in filter(None, map(self._places.env_path, _VARIABLES)):
+        for folder in filter(None, map(self._layout.env_path, _VARIABLES)):
             if real := self._view.follow(folder):
                 self._add_prefix(real)
-        for line in (self._view.read(self._places.home / ".conda/environments.txt") or "").splitlines():
+        for line in (self._view.read(self._layout.home / ".conda/environments.txt") or "").splitlines():
             if line.startswith("/") and os.path.isdir(f"{line}/conda-meta"):  # noqa: PTH112
                 self.add_folder(Path(line))
-        path = map(Path, self._places.env.get("PATH", os.defpath).split(os.pathsep))
-        for folder in (*path, *map(self._places.actual, _PROGRAM_FOLDERS), Path("/etc/alternatives")):
+        path = map(Path, self._layout.env.get("PATH", os.defpath).split(os.pathsep))
+        for folder in (*path, *map(self._layout.actual, _PROGRAM_FOLDERS), Path("/etc/alternatives")):
             if folder.is_absolute():
                 self.add_path_folder(folder)
 
@@ -95,7 +95,7 @@ class InstalledToolFinder:
 
     def add_command(self, name: str) -> None:
         """Add the program that the PATH gives for a name."""
-        if found := shutil.which(name, path=self._places.env.get("PATH")):
+        if found := shutil.which(name, path=self._layout.env.get("PATH")):
             self.add_program(Path(found).absolute())
 
     def add_program(self, file: Path) -> bool:
@@ -123,7 +123,7 @@ class InstalledToolFinder:
 
     def add_programs_in(self, text: str) -> None:
         """Add the programs that a command or a script names by their paths."""
-        for path in self._places.paths_in(text):
+        for path in self._layout.paths_in(text):
             if os.path.isfile(path):  # noqa: PTH113
                 self.add_program(path)
 
