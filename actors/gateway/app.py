@@ -13,6 +13,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fleetlog.actors.gateway.api.catalogue import ENDPOINTS
+from fleetlog.actors.gateway.bodies import decode_body
 from fleetlog.actors.gateway.chat import post_chat
 from fleetlog.actors.gateway.events import stream_events
 from fleetlog.actors.gateway.executor import GatewayOperationRunner
@@ -20,7 +21,6 @@ from fleetlog.actors.gateway.messages import post_message
 from fleetlog.actors.gateway.middleware import AccessMiddleware, error_response
 from fleetlog.actors.gateway.oauth import OAuthServer
 from fleetlog.actors.gateway.openapi import openapi_document
-from fleetlog.actors.gateway.streams import decode_body
 from fleetlog.actors.gateway.web import routes as web
 from fleetlog.actors.gateway.web.pages.catalogue import PAGES
 from fleetlog.actors.gateway.webhook import linear_webhook

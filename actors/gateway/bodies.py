@@ -1,13 +1,18 @@
-"""Reads a request's body within limits of size, time and memory."""
+"""Reads a request's body within limits of size, time and memory, and decodes it."""
 
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import anyio
+import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
+from fleetlog.actors.operations.endpoints import BadArguments
+
+T = TypeVar("T")
 _ALWAYS_ADMITTED_BYTES = 2**14  # so that large bodies cannot keep out a sign-in or a token's refresh
 
 
@@ -60,6 +65,14 @@ class BodyReader:
         finally:
             chunks.clear()  # a traceback would keep them
             self._free_bytes += size
+
+
+async def decode_body(request: Request, kind: type[T], needs: str) -> T:
+    """Decode a request's body as `kind`. `needs` tells the client what an invalid body should have held."""
+    try:
+        return msgspec.json.decode(await request.body(), type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadArguments(f"{error}. Send a JSON object with {needs}.") from None
 
 
 def _in_words(size: int) -> str:

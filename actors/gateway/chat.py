@@ -7,8 +7,9 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
+from fleetlog.actors.gateway.bodies import decode_body
 from fleetlog.actors.gateway.executor import GatewayOperationRunner
-from fleetlog.actors.gateway.streams import decode_body, event_stream
+from fleetlog.actors.gateway.streams import event_stream
 from fleetlog.actors.operations.argument_sizes import must_fit
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
+from fleetlog.actors.gateway.bodies import decode_body
 from fleetlog.actors.gateway.executor import GatewayOperationRunner
-from fleetlog.actors.gateway.streams import decode_body
 from fleetlog.actors.operations.argument_sizes import must_fit
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import options_for_channel, send_message

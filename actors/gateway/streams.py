@@ -1,30 +1,16 @@
-"""Decodes a request's JSON body, and streams a response as server-sent events."""
+"""Streams a response as server-sent events."""
 
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from contextlib import closing
 from math import inf
-from typing import TypeVar
 
-import msgspec
 from anyio import CapacityLimiter, to_thread
 from sse_starlette import EventSourceResponse
-from starlette.requests import Request
 from starlette.responses import Response
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.caller import Caller, open_caller
-from fleetlog.actors.operations.endpoints import BadArguments
 from fleetlog.events.log.codec import encode
-
-T = TypeVar("T")
-
-
-async def decode_body(request: Request, kind: type[T], needs: str) -> T:
-    """Decode a request's body as `kind`. `needs` tells the client what an invalid body should have held."""
-    try:
-        return msgspec.json.decode(await request.body(), type=kind)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise BadArguments(f"{error}. Send a JSON object with {needs}.") from None
 
 
 def event_stream(

@@ -16,15 +16,17 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.masking import SecretMasker
-from fleetlog.events.log.protocol import EventFilter, record_at
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, record_at
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.rules.access.clients import OAuthClientsState
 from fleetlog.events.rules.access.owners import WHERE_OWNERS_ARE_LISTED, is_owner
 from fleetlog.events.rules.budget.origins import hop_alert
 from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.runs import trigger_seq
+from fleetlog.events.telegram import ChatAddress
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,14 @@ class Caller(OpenInstance):
         return trigger if isinstance(trigger := self.trigger, MessageReceived) else None
 
     @property
+    def reply_place(self) -> ChatAddress | None:
+        """Where in Telegram this caller asks a person: where its run was asked, or else its usual place."""
+        message = self.trigger_message
+        return (
+            message.origin.place if message and message.origin else default_address(self.settings, self.principal.agent)
+        )
+
+    @property
     def cause(self) -> int | None:
         """The seq at which the calling run started."""
         work = fold(self.log, Inbox(self.principal.agent)).work if self.principal.agent and self.principal.run else []
@@ -94,6 +104,10 @@ class Caller(OpenInstance):
     def is_agent_of(self, record: Record) -> bool:
         """Say whether an event is the calling agent's own, and not that of a removed agent of its name."""
         return self.principal.agent == getattr(record.event, "agent", "") and record.seq > self.began
+
+    def is_key_used(self, key: str) -> bool:
+        """Say whether events are stored under an idempotency key. An empty append returns them."""
+        return bool(self.log.append(AppendRequest([], self.by, key=key)))
 
     def next_hop(self) -> int:
         """Return the hop count for new work.

@@ -13,6 +13,7 @@ from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.past import PastEventLog
 from fleetlog.events.rules.fleet.configuration import SettingsState
+from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.settings import Settings
 
 
@@ -56,6 +57,18 @@ class OpenInstance:
 
     def now(self) -> datetime:
         return self.log.clock()
+
+    def past_time(self, typed: str) -> datetime:
+        """Parse a time in the fleet's zone, looking back: "2h" is two hours ago."""
+        return parse_time(typed, self.now(), self.zone, "past")
+
+    def future_time(self, typed: str) -> datetime:
+        """Parse a time in the fleet's zone, looking ahead: "friday" is the next one."""
+        return parse_time(typed, self.now(), self.zone, "future")
+
+    def past_period(self, since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
+        """Parse the two ends of a period, either of which may be left open."""
+        return self.past_time(since) if since else None, self.past_time(until) if until else None
 
     def known_agent(self, name: str) -> str:
         """Return the agent's name as the settings spell it. Raises NotFound."""

@@ -7,7 +7,7 @@ from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError
 from fleetlog.actors.connectors.telegram.updates import TelegramChat
 from fleetlog.actors.instance.seed import add_secret
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.notifications import bot_tokens, token_name, update_chat_id
+from fleetlog.actors.operations.chat.telegram_bots import bot_tokens, token_name, update_chat_id
 from fleetlog.actors.operations.fleet.settings import set_setting
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.cli.output import note, one_line, warn

@@ -4,11 +4,7 @@ from dataclasses import dataclass
 
 from fleetlog.actors.connectors.linear.api import LinearClient, LinearNameMissing
 from fleetlog.actors.connectors.linear.conversion import same_name, state_of, with_byline
-from fleetlog.actors.connectors.linear.schema import (
-    IssueRelation,
-    LinearIssue,
-    LinearWorkflowState,
-)
+from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearWorkflowState
 from fleetlog.actors.host.service_errors import ConcurrentEditError
 from fleetlog.events.rules.parsing.checkboxes import open_boxes, tick_box
 from fleetlog.events.rules.tasks.issue_state import Issue, PendingIssueWrite

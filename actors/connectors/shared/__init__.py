@@ -1,1 +1,1 @@
-"""What every connector is made of: the protocol, the errors, the health report and the standard pauses."""
+"""What every connector is made of: the protocol, the health report and the standard pauses."""

@@ -7,7 +7,7 @@ from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.control import CONTROL, AlertRaised
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.protocol import AppendRequest, EventFilter, pages, read_string
+from fleetlog.events.log.protocol import EventFilter, pages, read_string
 from fleetlog.events.rules.chat.announcements import ANNOUNCED, announce
 from fleetlog.events.rules.chat.chat_wording import cap_raises_in
 from fleetlog.events.rules.chat.outbox import Outbox
@@ -74,8 +74,7 @@ class TelegramAnnouncer:
             return
         if not (address := default_address(settings, None)):
             return
-        # An empty append returns the events that are already stored under its key.
-        if not self._caller.log.append(AppendRequest([], self._consumer.name, key=key)):
+        if not self._caller.is_key_used(key):
             summary = digest(self._caller)
             text = Text.of(summary.text)
             remembered = add_to_histories(targets_at(settings, address), text)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from fleetlog.actors.connectors.telegram.updates import TelegramUser
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.host.service_errors import ExternalServiceError
-from fleetlog.actors.operations.chat.notifications import token_name
+from fleetlog.actors.operations.chat.telegram_bots import token_name
 from fleetlog.events.telegram import ChatAddress
 
 T = TypeVar("T")

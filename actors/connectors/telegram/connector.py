@@ -22,7 +22,7 @@ from fleetlog.actors.connectors.telegram.rate_limiter import TelegramRateLimiter
 from fleetlog.actors.connectors.telegram.reactions import SteerReactions
 from fleetlog.actors.connectors.telegram.update_handler import TelegramUpdateHandler
 from fleetlog.actors.operations.caller import Caller, open_caller
-from fleetlog.actors.operations.chat.notifications import bot_tokens, update_chat_id
+from fleetlog.actors.operations.chat.telegram_bots import bot_tokens, update_chat_id
 from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.errors import StaleActorError
 from fleetlog.events.rules.chat.inbox import Inbox

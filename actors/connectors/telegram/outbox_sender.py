@@ -12,7 +12,7 @@ from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bo
 from fleetlog.actors.connectors.telegram.buttons import TaskPostState, markup_of
 from fleetlog.actors.connectors.telegram.rate_limiter import TelegramRateLimiter
 from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, TelegramTextChunk, split_post
-from fleetlog.actors.connectors.telegram.updates import TelegramMessage
+from fleetlog.actors.connectors.telegram.updates import TelegramMessage, utf16_length
 from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.event import Event
@@ -153,7 +153,7 @@ class OutboxSender(Struct):
         if isinstance(part, TelegramTextChunk):
             # Without its entity, a link would lose its address.
             links = "".join(f"\n{entity.url}" for entity in part.entities if entity.url and plain)
-            links_fit = len((part.text + links + mark).encode("utf-16-le")) <= 8192
+            links_fit = utf16_length(part.text + links + mark) <= 4096
             text = part.text + (links if links_fit else "") + mark
             params |= {"entities": None if plain else part.entities, "link_preview_options": {"is_disabled": True}}
             return bot.call(TelegramMessage, "sendMessage", text=text, **params)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from fleetlog.actors.connectors.telegram.updates import TelegramMessage, TelegramUpdate
+from fleetlog.actors.connectors.telegram.updates import TelegramMessage, TelegramUpdate, utf16_length
 
 _LONGEST_MESSAGE = 4096
 _SHORTEST_CUT = _LONGEST_MESSAGE // 2  # some clients cut at the last paragraph or word after this
@@ -23,7 +23,7 @@ def series_of(updates: list[TelegramUpdate]) -> list[str | None]:
         name, date = cut.pop(sender, (None, 0))
         if not message.text or message.date - date > _PASTE_GAP_S:
             name = None
-        if _units(message.text) >= _SHORTEST_CUT:
+        if utf16_length(message.text) >= _SHORTEST_CUT:
             name = name or f"{message.chat.id}/paste/{message.message_id}"
             cut[sender] = name, message.date
         names.append(f"{message.chat.id}/{message.media_group_id}" if message.media_group_id else name)
@@ -40,10 +40,6 @@ def with_paste_joined(messages: list[TelegramMessage]) -> list[TelegramMessage]:
 def _pieces(messages: list[TelegramMessage]) -> Iterator[str]:
     for message in messages[:-1]:
         yield message.full_text
-        if _LONGEST_MESSAGE not in (len(message.text), _units(message.text)):
+        if _LONGEST_MESSAGE not in (len(message.text), utf16_length(message.text)):
             yield "\n"  # it was cut at white space, which Telegram drops
     yield messages[-1].full_text
-
-
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le", "replace")) // 2

@@ -5,7 +5,7 @@ from functools import partial
 
 from fleetlog.actors.connectors.shared.protocol import Connector, ConnectorSpec
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.notifications import bot_tokens
+from fleetlog.actors.operations.chat.telegram_bots import bot_tokens
 from fleetlog.actors.operations.findings import Check
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.runtime.consumer import EventConsumer

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from fleetlog.actors.connectors.telegram.markdown import StyleSpan, TelegramStyledText
-from fleetlog.actors.connectors.telegram.updates import TelegramEntity
+from fleetlog.actors.connectors.telegram.updates import TelegramEntity, utf16_length
 from fleetlog.events.text import Attachment
 
 REPEAT_MARK = "\n\n(This may be a repeat.)"
@@ -41,10 +41,6 @@ def split_post(
     return [*_split(styled), *files] or [TelegramTextChunk("(An empty reply.)")]
 
 
-def _utf16_length(text: str) -> int:
-    return len(text.encode("utf-16-le", "replace")) // 2
-
-
 def _split(styled: TelegramStyledText) -> Iterator[TelegramTextChunk]:
     text = styled.text
     spans = sorted(styled.spans, key=lambda span: (span.start, -span.stop))
@@ -63,7 +59,7 @@ def _split(styled: TelegramStyledText) -> Iterator[TelegramTextChunk]:
 def _cut(text: str, start: int, latest: int) -> int:
     """Return where the chunk from `start` ends: by `latest`, and after a paragraph, a line or a word if possible."""
     window = text[start : min(latest, start + MAX_UNITS)]
-    window = window[: bisect_right(range(1, len(window) + 1), MAX_UNITS, key=lambda size: _utf16_length(window[:size]))]
+    window = window[: bisect_right(range(1, len(window) + 1), MAX_UNITS, key=lambda size: utf16_length(window[:size]))]
     if start + len(window) < len(text):
         for gap in ("\n\n", "\n", " "):
             if (found := window.rfind(gap, len(window) // 2)) > 0:
@@ -74,5 +70,5 @@ def _cut(text: str, start: int, latest: int) -> int:
 def _entity(text: str, span: StyleSpan, start: int, stop: int) -> TelegramEntity:
     first, last = max(span.start, start), min(span.stop, stop)
     return TelegramEntity(
-        span.kind, _utf16_length(text[start:first]), _utf16_length(text[first:last]), span.url, span.language
+        span.kind, utf16_length(text[start:first]), utf16_length(text[first:last]), span.url, span.language
     )

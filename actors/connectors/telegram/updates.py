@@ -163,6 +163,11 @@ class TelegramUpdate(Struct, frozen=True):
     callback_query: TelegramCallbackQuery | None = None
 
 
+def utf16_length(text: str) -> int:
+    """Return a text's length as Telegram counts it."""
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
 def read_updates(batch: list[Any]) -> list[TelegramUpdate]:
     """Decode a batch of updates. One of an unknown shape comes back empty, so that the poll moves past it."""
     updates = []

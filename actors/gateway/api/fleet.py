@@ -7,7 +7,6 @@ from fleetlog.actors.operations.scheduling.schedule import set_paused
 from fleetlog.actors.operations.status.approval_rows import ApprovalRow, waiting_approvals
 from fleetlog.actors.operations.status.fleet_status import FleetStatus, fleet_status
 from fleetlog.actors.operations.status.overview import Overview, overview
-from fleetlog.events.rules.parsing.times import parse_time
 
 routes = RouteTable()
 
@@ -21,7 +20,7 @@ def status(caller: Caller) -> FleetStatus:
 @routes.get("/api/overview")
 def read_overview(caller: Caller, since: str = "24h") -> Overview:
     """What waits for you, what was done since a time and what it cost, and what goes on now."""
-    return overview(caller, parse_time(since, caller.now(), caller.zone, "past"))
+    return overview(caller, caller.past_time(since))
 
 
 @routes.post("/api/pause")

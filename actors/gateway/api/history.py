@@ -1,6 +1,5 @@
 """The routes of what has happened: runs, their undo, searches and causes."""
 
-from datetime import datetime
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -13,7 +12,6 @@ from fleetlog.actors.operations.memory.message_search import MessageHitPage, Sea
 from fleetlog.actors.operations.replay.why import WhyExplanation, why
 from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.actors.operations.views import query_views
-from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.projections.runs import RunRow, RunsQuery
 
 routes = RouteTable()
@@ -26,10 +24,6 @@ class UndoPreview(Struct, frozen=True):
     checkout: str
     diff: str
     left_alone: list[str]  # too large to have a copy
-
-
-def past_time(caller: Caller, typed: str | None) -> datetime | None:
-    return parse_time(typed, caller.now(), caller.zone, "past") if typed else None
 
 
 @routes.get("/api/runs")
@@ -57,13 +51,14 @@ def runs_query(
     until: str | None,
     before: int | None,
 ) -> RunsQuery:
+    start, stop = caller.past_period(since, until)
     return RunsQuery(
         limit=limit,
         agent=caller.current_or_removed_agent(agent) if agent else None,
         task=task and task.strip().upper(),
         outcome=outcome,
-        since=past_time(caller, since),
-        until=past_time(caller, until),
+        since=start,
+        until=stop,
         before=before,
     )
 
@@ -108,8 +103,7 @@ def search(
     offset: Offset = 0,
 ) -> MessageHitPage:
     """A page of the messages that match, the best first, and how many do."""
-    period = past_time(caller, since), past_time(caller, until)
-    return search_page(caller, q, SearchScope(agent, private), period, limit, offset)
+    return search_page(caller, q, SearchScope(agent, private), caller.past_period(since, until), limit, offset)
 
 
 @routes.get("/api/why/{ref}")

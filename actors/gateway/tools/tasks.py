@@ -23,7 +23,6 @@ from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.caldav.mirror import CalDavSyncState, synced_lists
 from fleetlog.events.rules.caldav.writes import pending_writes
 from fleetlog.events.rules.parsing.reminders import TypedReminder
-from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP
 
@@ -204,7 +203,7 @@ def _in_list(caller: Caller, agent: str | None, list_name: str | None) -> Callab
 
 
 def _time(caller: Caller, typed: str | None) -> datetime | None:
-    return parse_time(typed, caller.now(), caller.zone, "future") if typed else None
+    return caller.future_time(typed) if typed else None
 
 
 def _draft(

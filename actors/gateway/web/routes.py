@@ -11,10 +11,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from fleetlog.actors.gateway.bodies import decode_body
 from fleetlog.actors.gateway.credentials import identify
 from fleetlog.actors.gateway.executor import GatewayOperationRunner
 from fleetlog.actors.gateway.middleware import log_denial
-from fleetlog.actors.gateway.streams import decode_body, event_stream
+from fleetlog.actors.gateway.streams import event_stream
 from fleetlog.actors.operations.access import browsers
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.watch import EventLogWatcher

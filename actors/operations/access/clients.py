@@ -1,7 +1,7 @@
 """The operator's side of OAuth: opening enrollment, and listing, limiting and revoking clients."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
@@ -106,21 +106,21 @@ def list_clients(caller: Caller) -> list[OAuthClientRow]:
 
 
 def revoke_client(caller: Caller, client: str) -> None:
-    _change(caller, client, lambda: OAuthClientRevoked(client=client))
+    _change(caller, client, OAuthClientRevoked(client=client))
     folds = StateTracker(caller.log)
     control = folds.add(FleetControlState())
     folds.decide(lambda: clear_alerts(control, _alert_subject(client)), caller.by)
 
 
 def set_private_access(caller: Caller, client: str, *, private: bool) -> None:
-    _change(caller, client, lambda: OAuthPrivateAccessSet(client=client, private=private))
+    _change(caller, client, OAuthPrivateAccessSet(client=client, private=private))
 
 
 def limit_client(caller: Caller, client: str, tools: Sequence[str]) -> None:
-    _change(caller, client, lambda: OAuthClientToolsLimited(client=client, tools=tuple(tools)))
+    _change(caller, client, OAuthClientToolsLimited(client=client, tools=tuple(tools)))
 
 
-def _change(caller: Caller, client: str, event: Callable[[], Event]) -> None:
+def _change(caller: Caller, client: str, event: Event) -> None:
     caller.must_be_owner("change a client")
     folds = StateTracker(caller.log)
     state = clients_of(folds)
@@ -128,6 +128,6 @@ def _change(caller: Caller, client: str, event: Callable[[], Event]) -> None:
     def rule() -> list[Event]:
         if client not in state.clients:
             raise Refused(f"There is no client {client[:60]!r}. `fleetlog mcp clients` lists them.")
-        return [event()]
+        return [event]
 
     folds.decide(rule, caller.by)

@@ -1,4 +1,4 @@
-"""Which sessions a redaction must erase. One has a text in its runner's own encoding, and can repeat it later."""
+"""The runners' sessions that a redaction must erase, since each has its own copy of the text and could repeat it."""
 
 from collections import defaultdict
 
@@ -13,13 +13,13 @@ class AffectedSessions:
 
     def __init__(self) -> None:
         self._readers: set[str] = set()
-        self._heirs: set[str] = set()
+        self._resumers: set[str] = set()
         self._parts: dict[str, list[tuple[int, str, Text]]] = defaultdict(list)
         self._workdirs: dict[str, str] = {}
 
     @property
     def runs(self) -> set[str]:
-        return self._readers | self._heirs
+        return self._readers | self._resumers
 
     @property
     def workdirs(self) -> set[str]:
@@ -35,9 +35,9 @@ class AffectedSessions:
         match event:
             case RunStarted(run=run, continues=earlier):
                 self._workdirs[run] = event.workdir
-                if earlier in self._readers or earlier in self._heirs:
-                    self._heirs.add(run)
+                if earlier in self._readers or earlier in self._resumers:
+                    self._resumers.add(run)
             case SessionLinesSaved(run=run, lines=text) | ModelPrompted(run=run, text=text):
                 self._parts[run].append((seq, event.type, text))
             case RunFinished(run=run, session=session) if session and session.begins:
-                self._heirs.discard(run)  # it gave that session up
+                self._resumers.discard(run)  # it gave that session up

@@ -1,4 +1,4 @@
-"""Making all that is disposable anew."""
+"""Rebuilding the views and the snapshots from the log."""
 
 from fleetlog.actors.operations import views
 from fleetlog.actors.operations.caller import Caller

@@ -26,6 +26,8 @@ _ESTIMATED = "claude"  # Codex's transcripts have readings
 
 
 class _RunningUse:
+    """Running totals of one backend's notional cost, from which that of any period is read."""
+
     def __init__(self, uses: Sequence[QuotaUse], backend: str) -> None:
         own = [each for each in uses if each.backend == backend]
         self._times = [each.time for each in own]

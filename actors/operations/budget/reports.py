@@ -12,7 +12,6 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.board import show_tasks
 from fleetlog.actors.operations.views import OnProgress, query_views
 from fleetlog.events.log.protocol import read_string
-from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.text import Text
 from fleetlog.events.transcripts import ME
 from fleetlog.projections.budget import QuotaHistory, QuotaHistoryQuery
@@ -73,6 +72,6 @@ def budget_reports(
     who: Who = "fleet",
 ) -> dict[Grouping, list[SpendReportRow]]:
     """Report the spending by one grouping or by each, between two times as they were typed."""
-    start, stop = (parse_time(time, caller.now(), caller.zone, "past") if time else None for time in (since, until))
+    start, stop = caller.past_period(since, until)
     every: tuple[Grouping, ...] = ("agent", "model", "project", "day") if who == "me" else get_args(Grouping)
     return {each: budget_report(caller, each, start, stop, on_progress, who) for each in ((by,) if by else every)}

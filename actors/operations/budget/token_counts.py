@@ -38,7 +38,7 @@ def gemini_tokens(given: Mapping[str, object]) -> RequestTokens:
 
 
 def bounded(tokens: RequestTokens) -> RequestTokens:
-    """Return counts that are possible. Of a cache that is larger than the input, none is believed."""
+    """Clamp the counts to what is possible. Cache counts that exceed the input are dropped."""
     if not 0 <= min(counts := astuple(tokens)) <= max(counts) <= MOST_TOKENS:
         named = zip(tokens.__struct_fields__, counts, strict=True)
         tokens = RequestTokens(**{name: min(max(count, 0), MOST_TOKENS) for name, count in named})

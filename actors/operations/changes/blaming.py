@@ -23,18 +23,14 @@ from fleetlog.actors.operations.changes.blamed_edits import BlamedRun, OwnEdit, 
 from fleetlog.actors.operations.changes.undoing import undone_runs, undos_in
 from fleetlog.actors.operations.runs.receipts import RunReceipt, receipt, usage_of
 from fleetlog.actors.operations.tasks.change_rows import change_row
-from fleetlog.actors.operations.tasks.history import (
-    find_workflow,
-    settled_changes,
-    task_named,
-)
+from fleetlog.actors.operations.tasks.history import find_workflow, settled_changes, task_named
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.change_state import Change
-from fleetlog.events.runs import RunDiffRecorded, WorktreeCheckedOut
+from fleetlog.events.runs import RunDiffRecorded
 
 _MOST_BYTES = 4 * 2**20
 _COMMIT_TIME_SLACK_S = 2
@@ -97,7 +93,7 @@ def blame(caller: Caller, typed: str, cwd: Path | None) -> FileBlame:
     places = _places(own, top)
     candidates = list(_candidates(caller, places, names, lines, commits, notes))
     receipts = [each.found for each in candidates if isinstance(each.found, RunReceipt)]
-    branches = [worktree.branch for each in receipts if (worktree := _worktree_of(each))]
+    branches = [worktree.branch for each in receipts if (worktree := each.worktree)]
     changes = settled_changes(caller, board, branches) | {each.branch: each for each in board.changes.open.values()}
     candidates += _edit_candidates(caller, [place / name for place in places for name in names], lines, commits)
     candidates.sort(key=lambda each: (_arrival(changes, each), each.time), reverse=True)
@@ -181,7 +177,7 @@ def _git_blame(top: Path, file: Path) -> tuple[dict[int, _LineCommit], set[str]]
 def _places(own: RunReceipt | None, top: Path) -> list[Path]:
     """Return the checkouts that a file's folder stands for: itself or, for a worktree, the operator's too."""
     places = [top]
-    if own and (worktree := _worktree_of(own)) and worktree.repository:
+    if own and (worktree := own.worktree) and worktree.repository:
         places.append(Path(worktree.repository))
     elif (top / ".git").is_file():
         with suppress(Refused):
@@ -249,7 +245,7 @@ def _arrival(changes: dict[str, Change], candidate: _Candidate) -> datetime:
 
     A change arrives as it is accepted. A chat that is open there at that moment has the change in its diff too.
     """
-    worktree = _worktree_of(candidate.found) if isinstance(candidate.found, RunReceipt) else None
+    worktree = candidate.found.worktree if isinstance(candidate.found, RunReceipt) else None
     change = changes.get(worktree.branch) if worktree else None
     return change.since if change and change.stage == "accepted" else candidate.time
 
@@ -263,12 +259,8 @@ def _assign(candidates: list[_Candidate], merged: list[_Candidate]) -> dict[int,
     return authors
 
 
-def _worktree_of(found: RunReceipt) -> WorktreeCheckedOut | None:
-    return next((step.event for step in found.steps if isinstance(step.event, WorktreeCheckedOut)), None)
-
-
 def _is_merged(caller: Caller, board: Board, changes: dict[str, Change], found: RunReceipt) -> bool:
-    if not (worktree := _worktree_of(found)):
+    if not (worktree := found.worktree):
         return True
     if change := changes.get(worktree.branch):
         return change.stage == "accepted"
@@ -279,7 +271,7 @@ def _is_merged(caller: Caller, board: Board, changes: dict[str, Change], found: 
 
 def _describe(caller: Caller, board: Board, changes: dict[str, Change], found: RunReceipt) -> BlamedRun:
     log, started = caller.log, found.started
-    change = changes.get(worktree.branch) if (worktree := _worktree_of(found)) else None
+    change = changes.get(worktree.branch) if (worktree := found.worktree) else None
     asked_by: str | None = found.trigger.by
     comments: list[str] = []
     if isinstance(message := found.trigger.event, MessageReceived):

@@ -14,10 +14,7 @@ from fleetlog.actors.host.worktrees.leftovers import delete_folder
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.changes.settling import settle_all
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.tasks.history import (
-    kept_work,
-    settled_changes,
-)
+from fleetlog.actors.operations.tasks.history import kept_work, settled_changes
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.tasks.board import Board

@@ -30,9 +30,7 @@ from fleetlog.events.pushes import PullRequestDraft, PushFinished, PushRequested
 from fleetlog.events.rules.changes.pushes import PushesState, ci_files_among, finish
 from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.approvals import ApprovalsState
-from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.runs import WorktreeCheckedOut
 from fleetlog.events.settings import Settings
 from fleetlog.events.text import Text, excerpt, first_few
 
@@ -102,7 +100,7 @@ def _repository_of(caller: Caller, run: RunReceipt) -> tuple[Path, Path, str | N
     """Return a run's repository, the checkout that it works in, and the branch that Fleetlog made for it."""
     if run.started.mode == "plan" or caller.settings.agents[run.started.agent].node:
         raise Refused("Nothing can be pushed in plan mode, or from another node. Say what should be pushed.")
-    worktree = next((step.event for step in run.steps if isinstance(step.event, WorktreeCheckedOut)), None)
+    worktree = run.worktree
     if worktree and worktree.repository and worktree.folder:
         if Path(worktree.repository).is_relative_to(caller.instance.root / "work/_repos"):
             raise Refused("An issue's branch is pushed when you ship it. End your reply with LINEAR_SHIP.")
@@ -187,10 +185,12 @@ def _first(names: list[str]) -> str:
 
 
 def _ask(caller: Caller, push: PushRequested, text: str) -> str:
-    origin = message.origin if (message := caller.trigger_message) else None
-    place = origin.place if origin else default_address(caller.settings, caller.principal.agent)
     request = ApprovalRequested(
-        approval="", text=Text.of(text), agent=caller.principal.agent, run=caller.principal.run, place=place
+        approval="",
+        text=Text.of(text),
+        agent=caller.principal.agent,
+        run=caller.principal.run,
+        place=caller.reply_place,
     )
     folds = StateTracker(caller.log)
     state = folds.add(ApprovalsState())

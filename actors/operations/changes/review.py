@@ -13,9 +13,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.changes.settling import settle_all
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.change_rows import ChangeRow, change_row, describe_kept
-from fleetlog.actors.operations.tasks.history import (
-    tasks_named,
-)
+from fleetlog.actors.operations.tasks.history import tasks_named
 from fleetlog.events.changes import ChangeAccepted, ChangeDiscarded, LeftoverWorkKept
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event

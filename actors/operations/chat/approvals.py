@@ -14,7 +14,6 @@ from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.changes.pushes import PushesState
 from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.approvals import ApprovalsState
-from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.rules.parsing.ids import normalise_id
 from fleetlog.events.text import Text
 
@@ -26,11 +25,13 @@ def request_approval(caller: Caller, text: str) -> str:
     """Ask an owner for approval, and return the request's id."""
     if not text.strip() or len(text) > _MAX_CHARACTERS:
         raise Refused(f"Say what is to be approved, in up to {_MAX_CHARACTERS:,} characters.")
-    origin = trigger_message.origin if (trigger_message := caller.trigger_message) else None
-    place = origin.place if origin else default_address(caller.settings, caller.principal.agent)
     folds = StateTracker(caller.log)
     request = ApprovalRequested(
-        approval="", text=Text.of(text), agent=caller.principal.agent, run=caller.principal.run, place=place
+        approval="",
+        text=Text.of(text),
+        agent=caller.principal.agent,
+        run=caller.principal.run,
+        place=caller.reply_place,
     )
     state = folds.add(ApprovalsState())
     records = folds.decide(lambda: approvals.request(state, request), caller.by)

@@ -5,7 +5,14 @@ from itertools import count
 
 from fleetlog.actors.operations.audit.verifying import chain_head
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.reports import approval_line, change_line, hold_line, quota_lines, spend_line
+from fleetlog.actors.operations.chat.reports import (
+    approval_line,
+    change_line,
+    hold_line,
+    paragraphs,
+    quota_lines,
+    spend_line,
+)
 from fleetlog.actors.operations.chat.slash_context import SlashCommandReply
 from fleetlog.actors.operations.status.overview import DoneTask, Overview, overview
 from fleetlog.events.money import format_usd
@@ -43,8 +50,7 @@ def digest(caller: Caller) -> SlashCommandReply:
     ]
     waiting = [each.task for kind in (found.questions, found.changes, found.parked) for each in kind[:_OF_A_KIND]]
     raises = cap_raises_in(" ".join(hold_line(caller, hold) for hold in found.holds))
-    text = "\n\n".join("\n".join(lines) for lines in sections if lines)
-    return SlashCommandReply(text, offers=(*(f"/task {task}" for task in waiting), *raises))
+    return SlashCommandReply(paragraphs(sections), offers=(*(f"/task {task}" for task in waiting), *raises))
 
 
 def _needs(caller: Caller, found: Overview) -> list[tuple[list[str], int, str]]:

@@ -1,14 +1,11 @@
-"""Telegram from outside a conversation: its bots, a script's post, and a group that moved."""
+"""Reaching people from outside a conversation: a script's or an agent's post, and a question to the owner."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from fleetlog.actors.instance.identity import agent_variable
-from fleetlog.actors.instance.settings_file import Table, put
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.fleet.settings import change_settings
-from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.actors.operations.chat.telegram_bots import bot_tokens
 from fleetlog.events.control import AlertRaised
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -17,29 +14,14 @@ from fleetlog.events.log.protocol import AppendRequest, read_strings
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
-from fleetlog.events.rules.chat.routing import address_named, default_address, is_allowed
+from fleetlog.events.rules.chat.routing import address_named, default_address
 from fleetlog.events.rules.chat.targets import add_to_histories, target_of, targets_at
 from fleetlog.events.rules.tasks import remarks
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.tasks import JobAssigned
-from fleetlog.events.telegram import SHARED_BOT, TelegramChatMigrated
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
 _MAX_CHARACTERS = 10_000
-
-
-def token_name(bot: str) -> str:
-    """Return the name in .env of a bot's token."""
-    return agent_variable("fleetlog" if bot == SHARED_BOT else bot, "TELEGRAM_TOKEN")
-
-
-def bot_tokens(fleet: OpenInstance) -> dict[str, str]:
-    """Return each bot's token. Telegram allows one poll a token, so one that is given twice is the first bot's."""
-    bots: dict[str, str] = {}
-    for bot in (SHARED_BOT, *fleet.settings.agents):
-        if (token := fleet.recorder.secret(token_name(bot))) and token not in bots.values():
-            bots[bot] = token
-    return bots
 
 
 def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] = ()) -> int | None:
@@ -78,11 +60,7 @@ def ask_owner(caller: Caller, question: str) -> str:
     if not question.strip() or len(question) > _MAX_CHARACTERS:
         raise Refused(f"Put the question in up to {_MAX_CHARACTERS:,} characters.")
     trigger_message = caller.trigger_message
-    place = (
-        trigger_message.origin.place
-        if trigger_message and trigger_message.origin
-        else default_address(caller.settings, caller.principal.agent)
-    )
+    place = caller.reply_place
     if isinstance(job := caller.trigger, JobAssigned):
         folds = StateTracker(caller.log)
         board = folds.add(Board())
@@ -106,19 +84,3 @@ def ask_owner(caller: Caller, question: str) -> str:
     alert = AlertRaised(subject=f"question/{caller.log.head_seq()}", text=Text.of(heading + question), until=until)
     caller.log.append(AppendRequest([alert, *add_to_histories(targets, asked)], caller.by))
     return "in `fleetlog status`, for a day"
-
-
-def update_chat_id(caller: Caller, old: int, new: int) -> None:
-    """Give a group that has become a supergroup its new id, in the outbox and in fleet.toml."""
-
-    def renumber(document: Table) -> None:
-        if old in telegram.allowed_chat_ids:
-            chats = dict.fromkeys(new if chat == old else chat for chat in telegram.allowed_chat_ids)
-            put(document, ("telegram", "allowed_chat_ids"), list(chats))
-        if old == telegram.group_chat_id:
-            put(document, ("telegram", "group_chat_id"), new)
-
-    caller.log.append(AppendRequest([TelegramChatMigrated(old=old, new=new)], "telegram"))
-    telegram = caller.settings.telegram
-    if is_allowed(telegram, old):
-        change_settings(caller, renumber)

@@ -42,7 +42,7 @@ def status_report(caller: Caller) -> str:
         ],
         [f"⚠️ {excerpt(with_slash_commands(problem), 300)}" for problem in status.problems],
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+    return paragraphs(sections)
 
 
 def budget_report(caller: Caller) -> str:
@@ -60,6 +60,11 @@ def budget_report(caller: Caller) -> str:
         [spend_line(total_of(spent)), *quota_lines(caller), *caps, *per_run],
         ["/budget cap day USD and /budget cap run USD change the caps on billed use."],
     ]
+    return paragraphs(sections)
+
+
+def paragraphs(sections: list[list[str]]) -> str:
+    """Join sections of lines into one text, without those that are empty."""
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 

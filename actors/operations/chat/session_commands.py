@@ -1,4 +1,4 @@
-"""The screen of the web app, the dashboard and the REPL."""
+"""Slash commands in one session, as the web app, the dashboard and the REPL run them."""
 
 from collections.abc import Mapping
 from pathlib import Path

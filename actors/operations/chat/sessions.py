@@ -68,7 +68,7 @@ class SessionTurn(Struct, frozen=True, kw_only=True, rename="camel"):
     by: str
     message: str
     attachments: list[str]
-    # waiting, running, imported, posted, or how it ended. One that is joined is a piece of the turn that saw it.
+    # waiting, running, imported, posted, how it ended, or joined: a running turn took it in, and shows it.
     state: str
     wait: str | None = None  # why it waits, and until when
     run: str | None

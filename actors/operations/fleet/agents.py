@@ -11,7 +11,7 @@ from fleetlog.actors.instance.seed import seed_agent
 from fleetlog.actors.instance.settings_file import Table, drop, put, spelling
 from fleetlog.actors.instance.settings_values import Key
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.fleet.settings import change_settings, known_key
+from fleetlog.actors.operations.fleet.settings import change_settings, known_key, set_settings
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
@@ -50,16 +50,7 @@ def _needed_key(caller: Caller, runner: str) -> dict[str, str] | None:
 
 def set_keys(caller: Caller, agent: str, values: Mapping[Key, object]) -> None:
     """Set several keys of an agent's table at once. A value of None removes its key."""
-
-    def change(document: Table) -> None:
-        for subkey, value in values.items():
-            key = ("agents", agent, *subkey)
-            if value is None:
-                drop(document, key)
-            else:
-                put(document, key, value)
-
-    change_settings(caller, change)
+    set_settings(caller, {("agents", agent, *subkey): value for subkey, value in values.items()})
 
 
 def allow_folder(caller: Caller, agent: str, typed: str) -> Path:

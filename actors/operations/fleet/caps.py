@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from fleetlog.actors.instance.settings_file import Table, drop, put
 from fleetlog.actors.instance.settings_values import Key
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.fleet.settings import change_settings, known_key
+from fleetlog.actors.operations.fleet.settings import known_key, set_settings
 from fleetlog.events.errors import Refused
 from fleetlog.events.quantities import parse_count, parse_money
 
@@ -14,16 +13,7 @@ TypedCaps = dict[str, int | float | str | None]  # by name. None, or an empty te
 
 def set_fleet_caps(caller: Caller, typed: Mapping[str, object]) -> None:
     """Write these caps of the `[caps]` table, all or none."""
-    values = parse_caps(typed)
-
-    def change(document: Table) -> None:
-        for key, value in values.items():
-            if value is None:
-                drop(document, key)
-            else:
-                put(document, key, value)
-
-    change_settings(caller, change)
+    set_settings(caller, parse_caps(typed))
 
 
 def parse_caps(typed: Mapping[str, object]) -> dict[Key, float | None]:

@@ -10,9 +10,8 @@ from msgspec import Struct
 from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.host.project_commands import setup_command, test_command
 from fleetlog.actors.instance.projects import ProjectOptions, project_name, project_path
-from fleetlog.actors.instance.settings_file import Table, drop, put
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.fleet.settings import change_settings
+from fleetlog.actors.operations.fleet.settings import set_settings
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
@@ -59,17 +58,8 @@ def set_project(caller: Caller, folder: Path, values: Mapping[str, object]) -> N
     stem = re.sub(r"[^a-z0-9_-]+", "-", folder.name.lower()).strip("-_")[:32] or "project"
     free = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
     table = ("projects", name or next(each for each in free if each not in caller.settings.projects))
-
-    def change(document: Table) -> None:
-        if not name:
-            put(document, (*table, "path"), str(folder))
-        for key, value in values.items():
-            if value is None:
-                drop(document, (*table, key))
-            else:
-                put(document, (*table, key), value)
-
-    change_settings(caller, change)
+    keys = values if name else {"path": str(folder), **values}
+    set_settings(caller, {(*table, key): value for key, value in keys.items()})
 
 
 def check_projects(fleet: OpenInstance) -> str:

@@ -1,7 +1,7 @@
 """Reading and changing one setting."""
 
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -59,6 +59,19 @@ def unset_setting(caller: Caller, dotted: str) -> None:
     if not caller.recorder.problem:  # else it may be the unknown key that is to go
         key, _ = known_key(key)
     change_settings(caller, lambda document: drop(document, key))
+
+
+def set_settings(caller: Caller, values: Mapping[Key, object]) -> None:
+    """Set several keys, all or none. A value of None removes its key."""
+
+    def change(document: Table) -> None:
+        for key, value in values.items():
+            if value is None:
+                drop(document, key)
+            else:
+                put(document, key, value)
+
+    change_settings(caller, change)
 
 
 def change_settings(caller: Caller, change: Callable[[Table], None]) -> None:

@@ -5,10 +5,7 @@ from difflib import get_close_matches
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs.receipts import RunReceipt, receipt
-from fleetlog.actors.operations.tasks.history import (
-    all_tasks,
-    find_workflow,
-)
+from fleetlog.actors.operations.tasks.history import all_tasks, find_workflow
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
-from fleetlog.actors.operations.tasks.change_rows import TEST_RESULTS, describe_kept
+from fleetlog.actors.operations.tasks.change_rows import TEST_RESULTS, describe_diffstat, describe_kept
 from fleetlog.events import (
     approvals,
     budget,
@@ -26,7 +26,6 @@ from fleetlog.events import (
 )
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.protocol import read_string
-from fleetlog.events.quantities import counted
 from fleetlog.events.rules.budget.availability import account_in, with_model
 from fleetlog.events.rules.workflows.farms import describe_score, why_disqualified
 from fleetlog.events.text import Text
@@ -169,7 +168,7 @@ class EventDescriber(Struct, frozen=True):
                 others = f", with the work of {', '.join(event.built_on)}" if event.built_on else ""
                 return f"{event.task} got its worktree on {event.branch}, from {event.target}{others}."
             case changes.ChangeProposed(size=size):
-                files = f"{counted(size.files, 'file')}, +{size.added:,} -{size.removed:,}"
+                files = describe_diffstat(size)
                 return f"The change of {event.task} was put up for review: {files}; tests {TEST_RESULTS[event.tests]}."
             case changes.ChangeAccepted():
                 along = f" along with {event.along_with}" if event.along_with else ""

@@ -7,7 +7,6 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.past import PastEventLog
 from fleetlog.events.log.protocol import record_at
-from fleetlog.events.rules.parsing.times import parse_time
 
 
 def as_of(caller: Caller, typed: str | None) -> Caller:
@@ -18,7 +17,7 @@ def as_of(caller: Caller, typed: str | None) -> Caller:
     if typed is None:
         return caller
     if not re.fullmatch(r"\d{1,9}", typed.strip()):
-        time = parse_time(typed, caller.now(), caller.zone, "past")
+        time = caller.past_time(typed)
         return replace(caller, log=PastEventLog(caller.log, caller.log.seq_at(time), time))
     if not (record := record_at(caller.log, int(typed))):
         raise Refused(

@@ -9,12 +9,7 @@ from msgspec.structs import replace
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.validation import model_named
 from fleetlog.events.errors import Refused
-from fleetlog.events.messages import (
-    MAIN,
-    MAX_MESSAGE_BYTES,
-    PRIVATE,
-    MessageReceived,
-)
+from fleetlog.events.messages import MAIN, MAX_MESSAGE_BYTES, PRIVATE, MessageReceived
 from fleetlog.events.rules.parsing.slash import slash_in
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 

@@ -49,6 +49,16 @@ class RunReceipt(Struct, frozen=True):
     def seconds(self) -> float | None:
         return (self.end.time - self.start.time).total_seconds() if self.end else None
 
+    @property
+    def worktree(self) -> WorktreeCheckedOut | None:
+        """The worktree that the run was given, or None if it worked in place."""
+        return next((step.event for step in self.steps if isinstance(step.event, WorktreeCheckedOut)), None)
+
+    @property
+    def recorded_diff(self) -> RunDiffRecorded | None:
+        """What the run changed, or None if it changed no file or that was not recorded."""
+        return next((step.event for step in self.steps if isinstance(step.event, RunDiffRecorded)), None)
+
 
 def receipt(caller: Caller, typed: str | None) -> RunReceipt:
     """Read the receipt of the run named or, with no name, of the last one."""
@@ -83,11 +93,11 @@ def runs_near(log: SqliteEventLog, seq: int) -> list[str]:
 
 
 def commit_of(found: RunReceipt) -> str | None:
-    return next((s.event.commit for s in found.steps if isinstance(s.event, WorktreeCheckedOut)), found.started.commit)
+    return worktree.commit if (worktree := found.worktree) else found.started.commit
 
 
 def diff_of(log: EventLog, found: RunReceipt) -> str:
-    return next((read_string(log, s.event.diff) for s in found.steps if isinstance(s.event, RunDiffRecorded)), "")
+    return read_string(log, recorded.diff) if (recorded := found.recorded_diff) else ""
 
 
 def usage_of(found: RunReceipt) -> Usage:

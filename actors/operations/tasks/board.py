@@ -11,12 +11,7 @@ from msgspec import Struct, field
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.change_rows import ChangeRow, change_row, describe_kept
-from fleetlog.actors.operations.tasks.history import (
-    all_tasks,
-    kept_work,
-    task_named,
-    tasks_named,
-)
+from fleetlog.actors.operations.tasks.history import all_tasks, kept_work, task_named, tasks_named
 from fleetlog.actors.operations.tasks.titles import TitleReader
 from fleetlog.events.errors import NotFound, did_you_mean
 from fleetlog.events.log.folds import StateTracker, fold

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fleetlog.events.changes import LeftoverWorkKept, TestVerdict
+from fleetlog.events.changes import Diffstat, LeftoverWorkKept, TestVerdict
 from fleetlog.events.log.protocol import EventLog, read_string, read_strings
 from fleetlog.events.quantities import counted
 from fleetlog.events.rules.tasks.board import Board
@@ -49,7 +49,11 @@ class ChangeRow(Struct, frozen=True, kw_only=True):
 
     @property
     def size(self) -> str:
-        return f"{counted(self.files, 'file')}, +{self.added:,} -{self.removed:,}"
+        return describe_diffstat(Diffstat(files=self.files, added=self.added, removed=self.removed))
+
+
+def describe_diffstat(size: Diffstat) -> str:
+    return f"{counted(size.files, 'file')}, +{size.added:,} -{size.removed:,}"
 
 
 def change_row(log: EventLog, board: Board, change: Change | None) -> ChangeRow | None:

@@ -21,7 +21,6 @@ from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.rules.parsing.task_lines import split_task_line
-from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.rules.tasks import repeats
 from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, TaskSpec
 from fleetlog.events.text import Text
@@ -63,7 +62,7 @@ def typed_draft(fleet: OpenInstance, typed: Mapping[str, Any]) -> TaskDraft:
         if name in ("due", "repeat", "script", "model", "branch") and (value or "").strip().lower() in ("", "none"):
             given[name] = None
         elif name == "due":
-            given[name] = parse_time(value, fleet.now(), fleet.zone, "future")
+            given[name] = fleet.future_time(value)
         elif name in ("max_usd", "max_tokens"):
             given[name] = parse_cap(name, value)
         elif name == "project":

@@ -11,12 +11,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.operations.tasks.drafts import (
-    TaskDraft,
-    apply_draft,
-    blank_spec,
-    with_title_as_reminder,
-)
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec, with_title_as_reminder
 from fleetlog.actors.operations.tasks.placing import (
     asked_from,
     must_be_within_reach,

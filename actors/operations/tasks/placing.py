@@ -11,9 +11,7 @@ from fleetlog.actors.instance.projects import project_folder, repository_around
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.drafts import blank_spec
-from fleetlog.actors.operations.tasks.history import (
-    task_named,
-)
+from fleetlog.actors.operations.tasks.history import task_named
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.messages import MessageReceived, PostTarget

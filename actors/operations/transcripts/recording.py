@@ -1,4 +1,4 @@
-"""Importing what the operator does in an agent's `shell`, whose home may end with it."""
+"""Importing the operator's session in an agent's `shell` as it goes, since its home folder may be temporary."""
 
 import os
 import time

@@ -20,7 +20,6 @@ from fleetlog.actors.operations.workflows.projects import project_around
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
-from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.workflows.plans import add_items, topological_order
 from fleetlog.events.tasks import TaskAdded, TaskCompleted, TaskParked
 from fleetlog.events.text import Text
@@ -83,7 +82,7 @@ def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> Forge
     files = [file for file in forge.glob("knowledge/*/*") if _holds_knowledge(file)]
     for file, entry in _read_each(iter(files), lambda file: (file, _knowledge_in(file)), found.problems):
         key = f"forge/{digest(found.project, entry.title, entry.content)}"
-        if caller.log.append(AppendRequest([], caller.by, key=key)):  # returns records if the key was used
+        if caller.is_key_used(key):
             continue
         category = entry.category or file.parent.name
         task = ids.get((entry.task_id or "").upper())

@@ -9,10 +9,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import TaskRow, show_tasks
-from fleetlog.actors.operations.tasks.history import (
-    find_workflow,
-    workflows_of,
-)
+from fleetlog.actors.operations.tasks.history import find_workflow, workflows_of
 from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record

@@ -1,4 +1,4 @@
-"""What stands around every page, and what its forms offer."""
+"""The data of the navigation around every page, and the choices that the forms offer."""
 
 import shutil
 from datetime import datetime

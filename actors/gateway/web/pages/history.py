@@ -22,7 +22,7 @@ from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import read_string, record_at
 from fleetlog.events.messages import MessageReceived, MessageReplied
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.runs import RunDiffRecorded, Usage
+from fleetlog.events.runs import Usage
 from fleetlog.events.text import excerpt
 from fleetlog.events.transcripts import ME, OWN_CLI
 from fleetlog.projections.documents import DocumentKind
@@ -137,7 +137,7 @@ def run_page(caller: Caller, id: str) -> RunPage:
         usage=usage_of(found),
         session=SessionId(trigger.agent, trigger.conversation).id if isinstance(trigger, MessageReceived) else None,
         trigger=found.trigger.seq,
-        has_edits=any(isinstance(step.event, RunDiffRecorded) for step in found.steps),
+        has_edits=found.recorded_diff is not None,
         scenes=timeline(caller.log, found, caller.zone),
         why=why(caller, started.run),
     )
@@ -155,12 +155,13 @@ def search_page(
     until: str | None = None,
     offset: Offset = 0,
 ) -> SearchPage:
+    start, stop = caller.past_period(since, until)
     filters = HistoryFilters(
         kinds=(kind,) if kind else (),
         agent=agent,
         project=next(iter(folders_named(caller, [project or ""])), None),
-        since=history.past_time(caller, since),
-        until=history.past_time(caller, until),
+        since=start,
+        until=stop,
         private=private or agent == ME,
     )
     found = search_history(caller, q, filters, _HITS_SHOWN, offset)

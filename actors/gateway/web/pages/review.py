@@ -16,7 +16,6 @@ from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.actors.operations.tasks.change_rows import ChangeRow
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import NotFound
-from fleetlog.events.runs import RunDiffRecorded
 from fleetlog.projections.runs import RunsQuery
 
 routes = RouteTable()
@@ -44,12 +43,7 @@ class ChangePage(Struct, frozen=True):
 def change_page(caller: Caller, id: str) -> ChangePage:
     row = review.latest_change(caller, id)
     runs = query_views(caller, RunsQuery(_RUNS_TO_UNDO, task=row.task)) if row.status == "accepted" else []
-    edited = [
-        run.id
-        for run in runs
-        if run.task == row.task
-        and any(isinstance(step.event, RunDiffRecorded) for step in receipt(caller, run.id).steps)
-    ]
+    edited = [run.id for run in runs if run.task == row.task and receipt(caller, run.id).recorded_diff]
     undone = undone_runs(undos_in(caller.log)) if edited else {}
     return ChangePage(
         row, markdown_tree(row.summary) if row.summary else None, {run: undone.get(run) for run in edited}

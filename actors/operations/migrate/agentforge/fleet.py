@@ -1,7 +1,7 @@
 """Plans the fleet's own settings: its zone, budget, gateway and chats."""
 
 from fleetlog.actors.instance.seed import API_KEY
-from fleetlog.actors.operations.chat.notifications import token_name
+from fleetlog.actors.operations.chat.telegram_bots import token_name
 from fleetlog.actors.operations.migrate.agentforge.folder import ZONE
 from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 from fleetlog.events.rules.budget.gate import FACTORS

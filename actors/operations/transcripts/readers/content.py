@@ -1,12 +1,9 @@
 """The content of a message, a result or an edit, as text."""
 
 import difflib
-import re
 
 import msgspec
 
-# Runs over ACP, and those of format 1 on Codex, differ from the operator's own sessions only by their prompts.
-FLEETS_PROMPT = re.compile(r"(?m)^# (The message to answer, from |Your task, T-\d|Your issue, \w+-\d)")
 _LONGEST_COMPARED = 2000  # lines. Comparing takes their square
 
 

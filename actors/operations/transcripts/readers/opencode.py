@@ -15,7 +15,7 @@ from msgspec.json import Decoder
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.operations.budget.token_counts import opencode_tokens
 from fleetlog.actors.operations.transcripts.readers.batch import TranscriptBatch
-from fleetlog.actors.operations.transcripts.readers.content import FLEETS_PROMPT, hunks_between
+from fleetlog.actors.operations.transcripts.readers.content import hunks_between
 from fleetlog.actors.operations.transcripts.readers.lines import (
     MAX_LINE_BYTES,
     UnknownLineKind,
@@ -54,7 +54,6 @@ class _OpenCodeReader:
         self._session, self._folder = session, folder
         self._message = ""
         self._number = 0
-        self._is_first = True
 
     def take(self, row: tuple[str, str]) -> None:
         self._number = self._number + 1 if row[0] == self._message else 0
@@ -68,9 +67,7 @@ class _OpenCodeReader:
         began, ended = (part.get("state", part).get("time", {}).get(name) for name in ("start", "end"))
         self._reach(began or created)
         if part["type"] == "text":
-            if self._is_first and FLEETS_PROMPT.search(part["text"]):  # over ACP, a run cannot give it a title
-                session.cursor.left_out = "fleet"
-            self._is_first = False
+            session.leave_out_if_a_run(part["text"])  # over ACP, a run cannot give it a title
             if ended or message["role"] == "user" or message["time"].get("completed"):
                 is_note = part.get("synthetic") or message.get("summary") is True
                 role: Role = "user" if message["role"] == "user" else "assistant"
@@ -127,7 +124,7 @@ def _read(batch: TranscriptBatch, path: str, group: GroupProgress) -> Iterator[N
             )  # an agent may have written it, and a view can be endless
             latest = database.execute("select max(time_updated) from part").get or 0
             for name, root, title, folder in database.execute(_SESSIONS, (progress.offset,)).fetchall():
-                cursor = SessionCursor(session=str(name), parent=None if root == name else str(root))
+                cursor = SessionCursor(session=str(name), parent=None if root == name else str(root), may_be_a_run=True)
                 cursor.left_out = "fleet" if _RUN.fullmatch(str(title)) else None
                 own = group[place := f"{path} ({name})"] = FileProgress(cursor=cursor)
                 reader = _OpenCodeReader(SessionWriter(batch, "opencode", cursor), str(folder))

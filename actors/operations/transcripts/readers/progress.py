@@ -19,6 +19,7 @@ class SessionCursor(Struct, omit_defaults=True):
     branch: str | None = None
     time: datetime | None = None  # of its latest step
     left_out: Literal["fleet", "excluded"] | None = None
+    may_be_a_run: bool = False  # of the fleet's, which its first prompt will tell
     has_prompt: bool = False  # one that no request has followed yet
     withheld: list[str] = field(default_factory=list)  # the latest calls on files that hold secrets
     is_subscription: bool | None = None
@@ -34,7 +35,6 @@ class SessionCursor(Struct, omit_defaults=True):
     lines: int = 0
     own_from: int = 0  # the ordinal before which its lines are its parent's
     has_usage_records: bool = False
-    may_be_a_run: bool = False  # its first prompt will tell
 
 
 class FileProgress(Struct, omit_defaults=True):

@@ -1,5 +1,6 @@
 """How a session's steps become events, whichever CLI they come from."""
 
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from fleetlog.actors.host.worktrees.secret_files import is_secret_file
 from fleetlog.actors.operations.budget.prices import RequestPrice, Tariff, price_of, tariff_at
 from fleetlog.actors.operations.budget.token_counts import RequestTokens, bounded
 from fleetlog.actors.operations.transcripts.readers.batch import LONGEST_NAME, TranscriptBatch, bounded_name
-from fleetlog.actors.operations.transcripts.readers.content import FLEETS_PROMPT, plain_text
+from fleetlog.actors.operations.transcripts.readers.content import plain_text
 from fleetlog.actors.operations.transcripts.readers.progress import SessionCursor
 from fleetlog.actors.operations.transcripts.readers.secrets import WITHHELD, without_assigned_secrets
 from fleetlog.events import transcripts
@@ -18,6 +19,8 @@ from fleetlog.events.runs import Usage
 from fleetlog.events.text import Text
 
 _MOST_OPEN_CALLS = 20
+# Runs over ACP, and those of format 1 on Codex, differ from the operator's own sessions only by their prompts.
+_FLEETS_PROMPT = re.compile(r"(?m)^# (The message to answer, from |Your task, T-\d|Your issue, \w+-\d)")
 
 
 class SessionWriter:
@@ -48,7 +51,7 @@ class SessionWriter:
 
     def leave_out_if_a_run(self, prompt: str) -> None:
         """Leave the session out if this is its first prompt, and one of the fleet's own."""
-        if self.cursor.may_be_a_run and FLEETS_PROMPT.search(prompt):
+        if self.cursor.may_be_a_run and _FLEETS_PROMPT.search(prompt):
             self.cursor.left_out = "fleet"
         self.cursor.may_be_a_run = False
 

@@ -16,6 +16,9 @@ const OPEN_DIFF_LINES = 40;
 
 export const isOpen = (/** @type {ChatTurn} */ turn) => ["waiting", "running"].includes(turn.state);
 
+/** An imported message is either the question or the answer, and a post has no question. @param {ChatTurn} turn */
+const isHalf = (turn) => ["imported", "posted"].includes(turn.state);
+
 const toolCard = once((/** @type {ToolCard} */ { name, subject, arguments: given, diff, result, is_error: isError }) =>
   h(
     "details.tool",
@@ -63,8 +66,7 @@ function asked({ seq, by, text, attachments }, note, sought) {
 
 /** @param {ChatTurn} turn @param {Sought | null} sought */
 function cards(turn, sought) {
-  const isLone = ["imported", "posted"].includes(turn.state);
-  const holdsHit = sought?.turn === turn.seq && (isLone || sought.seq !== turn.seq);
+  const holdsHit = sought?.turn === turn.seq && (isHalf(turn) || sought.seq !== turn.seq);
   const reply = holdsHit ? turn.cards.findLast((card) => card.type === "prose") : null;
   return turn.cards.map((card) => {
     if (card.type === "prose")
@@ -87,9 +89,7 @@ function unfinishedText(turn) {
  * @param {{agent: string, approvals: SessionApproval[], sought: Sought | null, isLastCleared: boolean}} context
  */
 export function turnView(turn, { agent, approvals, sought, isLastCleared }) {
-  // An imported message is either the question or the answer, and a post has no question.
-  const isHalf = ["imported", "posted"].includes(turn.state);
-  const isLoneAnswer = isHalf && turn.cards.length > 0;
+  const isLoneAnswer = isHalf(turn) && turn.cards.length > 0;
   const foot = h(
     "div.foot.faint",
     isOpen(turn) &&
@@ -111,7 +111,7 @@ export function turnView(turn, { agent, approvals, sought, isLastCleared }) {
     "article.turn",
     { key: turn.seq, "data-seq": turn.seq, "data-state": turn.state, class: isLastCleared && "cleared" },
     !isLoneAnswer && asked({ ...turn, text: turn.message }, when(turn.time), sought),
-    (!isHalf || isLoneAnswer) &&
+    (!isHalf(turn) || isLoneAnswer) &&
       h(
         "div.answer",
         avatar(agent),

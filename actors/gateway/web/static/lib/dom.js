@@ -118,7 +118,7 @@ function setAttribute(element, name, value) {
 }
 
 /** Wrap a handler, so that the page is drawn again as it starts and as it ends. @param {Function} handler */
-export const redrawing =
+const redrawing =
   (handler) =>
   async (/** @type {unknown} */ event = null) => {
     redraw();

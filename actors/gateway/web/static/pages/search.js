@@ -4,7 +4,7 @@
 /** @import { Place } from "../lib/router.js" */
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { plural, when } from "../lib/format.js";
+import { capitalised, plural, when } from "../lib/format.js";
 import { filtering, filteringCheck, link, page } from "../lib/router.js";
 import { taskLink } from "../parts/text.js";
 import { avatar, checkbox, empty, pager, select } from "../parts/widgets.js";
@@ -39,10 +39,8 @@ function addressOf({ seq, kind, subject, agent, session, turn, words }) {
 function headingOf({ kind, subject, agent, role }) {
   const name = agent?.replace("me:", "your own ");
   if (kind === "message") return role === "user" ? `To ${name}` : name;
-  return `${sentenceCase(kind)} · ${[subject, kind !== "task" && name].filter(Boolean).join(" · ")}`;
+  return `${capitalised(kind)} · ${[subject, kind !== "task" && name].filter(Boolean).join(" · ")}`;
 }
-
-const sentenceCase = (/** @type {string} */ word) => word.charAt(0).toUpperCase() + word.slice(1);
 
 /** @param {SearchHitCard} hit */
 const hitCard = (hit) =>
