@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +13,14 @@ from fleetlog.actors.host.snapshots.reversal import apply_edits, plan_reversal
 from fleetlog.actors.host.snapshots.store import SnapshotStore
 from fleetlog.actors.host.worktrees.leftovers import delete_folder, move_into
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.changes.landed_merges import without_landed_merges
 from fleetlog.actors.operations.runs.receipts import RunReceipt, receipt
-from fleetlog.actors.operations.tasks.history import (
-    settled_changes,
-)
+from fleetlog.actors.operations.tasks.history import settled_changes
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, EventLog, read_string, scan
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.runs import UNDOS, RunDiffRecorded, RunDiffSkipped, RunUndone, WorktreeCheckedOut
+from fleetlog.events.runs import UNDOS, RunDiffSkipped, RunUndone
 from fleetlog.events.text import Text, first_few
 
 
@@ -74,7 +73,8 @@ def planning_undo(caller: Caller, typed: str) -> Iterator[PlannedUndo]:
             move_into(caller.instance.trash / "undo", name, reversal.folder)
         delete_folder(reversal.folder)
         try:
-            _plan(undoes, run, edits, reversal)
+            with without_landed_merges(caller, run, edits) if undoes == run else nullcontext(edits) as own:
+                _plan(undoes, run, own, reversal)
             yield PlannedUndo(name, undoes, run, reversal, list(map(printable, edits.manifest.too_large)))
         finally:
             if not FileEdits.read(reversal.folder):
@@ -113,16 +113,15 @@ def _resolve(caller: Caller, typed: str, undos: list[RunUndone]) -> tuple[str, s
 
 def _must_have_edits(caller: Caller, found: RunReceipt) -> None:
     run = found.started.run
-    steps = [step.event for step in found.steps]
     if not found.finished:
         raise Refused(f"{run} is still running. Wait for it, or end it with `fleetlog stop {found.started.agent}`.")
-    if not (diff := next((each for each in steps if isinstance(each, RunDiffRecorded)), None)):
-        if skipped := next((each for each in steps if isinstance(each, RunDiffSkipped)), None):
+    if not (diff := found.recorded_diff):
+        if skipped := next((step.event for step in found.steps if isinstance(step.event, RunDiffSkipped)), None):
             raise Refused(f"What {run} changed was not recorded. {read_string(caller.log, skipped.reason)}")
         raise Refused(f"{run} changed no file, so there is nothing to undo. Files that git ignores do not count.")
     if not diff.checkout:
         raise Refused(f"{run} is from before files were copied for an undo. `fleetlog replay {run}` has its diff.")
-    if not (worktree := next((each for each in steps if isinstance(each, WorktreeCheckedOut)), None)):
+    if not (worktree := found.worktree):
         return
     board = fold(caller.log, Board())
     task = found.started.task

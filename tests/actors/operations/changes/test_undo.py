@@ -1,6 +1,7 @@
 """A run's true diff, and taking it back."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -8,6 +9,7 @@ from fleetlog.actors.operations.changes.undoing import apply_undo, planning_undo
 from fleetlog.actors.operations.runs.receipts import diff_of, receipt
 from fleetlog.events.errors import Refused
 from tests.support.repository import Repository
+from tests.support.terminal import eventually
 
 
 def diff(fleet, run):
@@ -122,3 +124,22 @@ def test_a_tasks_run_is_undone_once_its_change_is_accepted(fleet, shop):
     shop("task", "accept", task, "--no-test")
     undo(fleet, run)
     assert shop.git("status", "--porcelain") == "D one.txt"
+
+
+def test_the_undo_of_a_chat_keeps_a_change_that_was_accepted_during_it(fleet, shop):
+    shop.commit({"both.txt": "1\n2\n3\n4\n5\n", "old.txt": "old\n"})
+    task = fleet.do(shop, "Add", "echo new > new.txt; rm old.txt; sed -i s/1/one/ both.txt")
+    gate = fleet.folder / "gate"
+    edits = "sed -i s/5/five/ both.txt; echo more >> new.txt; echo mine > mine.txt"
+    with ThreadPoolExecutor() as pool:
+        chat = pool.submit(fleet.chat, shop, f"touch {gate}; while test -e {gate}; do sleep 0.05; done; {edits}")
+        eventually(gate.exists)
+        shop("task", "accept", task, "--no-test", exit=None)
+        accepted = contents(shop.folder)
+        gate.unlink()
+    edited = contents(shop.folder)
+    assert (shop / "both.txt").read_text() == "one\n2\n3\n4\nfive\n"
+    name = undo(fleet, chat.result())
+    assert contents(shop.folder) == accepted
+    undo(fleet, name)
+    assert contents(shop.folder) == edited
