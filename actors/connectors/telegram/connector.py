@@ -20,6 +20,7 @@ from fleetlog.actors.connectors.telegram.poller import TelegramUpdatePoller
 from fleetlog.actors.connectors.telegram.presence import ActivityIndicator
 from fleetlog.actors.connectors.telegram.rate_limiter import TelegramRateLimiter
 from fleetlog.actors.connectors.telegram.reactions import SteerReactions
+from fleetlog.actors.connectors.telegram.slow_work import SlowWorkThreads
 from fleetlog.actors.connectors.telegram.update_handler import TelegramUpdateHandler
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.telegram_bots import bot_tokens, update_chat_id
@@ -46,6 +47,7 @@ class TelegramConnector(AcceptsChanges):
         self._bots = {name: BotClient(name, token, api_url) for name, token in tokens.items()}
         self._rate_limiter = TelegramRateLimiter()
         self._login = ClaudeLoginFlow()
+        self._slow_work = SlowWorkThreads()
         self._activity = ActivityIndicator(consumer, self._outbox, self._bots, self._rate_limiter)
         self._reactions = SteerReactions(consumer.log, self._bots, self._rate_limiter)
         self._announcer = TelegramAnnouncer(caller, consumer, self._outbox)
@@ -100,6 +102,8 @@ class TelegramConnector(AcceptsChanges):
     def _drain(self, is_running: bool) -> timedelta | None:
         """Stop polling, and go on sending the answers of the runs that the drain lets finish."""
         self._stopping.set()
+        if warnings := self._slow_work.stop_warnings():
+            self._consumer.record(warnings)
         now = self._consumer.now()
         since = self._consumer.stopping_since or now
         if is_running and now < since + self._consumer.settings_state.settings.fleet.drain:
@@ -137,6 +141,7 @@ class TelegramConnector(AcceptsChanges):
                 self._follow_migration,
                 self._login,
                 self.tester,
+                self._slow_work,
             )
             TelegramUpdatePoller(caller, bot, handler.take).run(self._stopping)
 

@@ -1,7 +1,7 @@
 """Turns an update into events: a message for its agents, a command's effects, or a short answer."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import sha256
 from threading import Lock
@@ -13,7 +13,7 @@ from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bo
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
 from fleetlog.actors.connectors.telegram.media import has_media, read_content
 from fleetlog.actors.connectors.telegram.series import with_paste_joined
-from fleetlog.actors.connectors.telegram.slow_work import begin_slow_work
+from fleetlog.actors.connectors.telegram.slow_work import SlowWorkThreads
 from fleetlog.actors.connectors.telegram.taps import act_on_tap
 from fleetlog.actors.connectors.telegram.task_replies import answer_to_post
 from fleetlog.actors.connectors.telegram.updates import TelegramCallbackQuery, TelegramMessage, TelegramUpdate
@@ -52,6 +52,7 @@ class TelegramUpdateHandler:
     follow_migration: Callable[[int, int], None]  # called with the old and the new id of a chat that has migrated
     login: ClaudeLoginFlow
     tester: MergeTester | None = None
+    slow_work: SlowWorkThreads = field(default_factory=SlowWorkThreads)
 
     def take(self, updates: list[TelegramUpdate]) -> None:
         """Handle one update, or all the updates of an album or a paste."""
@@ -79,20 +80,16 @@ class TelegramUpdateHandler:
         caller = self.caller.acting_for(telegram_person(user))
         return commands.TelegramCommandContext(caller, self.bot, message, address, key, self.login, self.tester)
 
-    def _is_handled(self, key: str) -> bool:
-        """Say whether something is stored under a key. An empty append returns that."""
-        return bool(self.caller.log.append(AppendRequest([], self.caller.by, key=key)))
-
     def _commit(self, screen: commands.TelegramCommandContext, events: list[Event]) -> None:
         screen.caller.log.append(AppendRequest(events, screen.caller.by, key=screen.key))
         if screen.slow_work:
-            begin_slow_work(screen.caller, screen.origin, screen.slow_work)
+            self.slow_work.begin(screen.caller, screen.origin, screen.slow_work)
 
     def _handle_tap(self, tap: TelegramCallbackQuery, message: TelegramMessage) -> None:
         key = f"telegram/tap/{sha256(tap.id.encode(errors='replace')).hexdigest()[:32]}"
         if not may_command(self.caller.settings, tap.sender.id, message.chat.id):
             outcome = _NOT_LISTED.format(user=tap.sender.id)
-        elif self._is_handled(key):
+        elif self.caller.is_key_used(key):
             outcome = "That was done already."
         else:
             screen = self._screen(tap.sender.id, message, key)
@@ -113,7 +110,7 @@ class TelegramUpdateHandler:
         # In a supergroup every bot sees a message under one id. Elsewhere each bot has ids of its own.
         is_common = first.chat.type == "supergroup"
         key = f"telegram/{first.chat.id}/{first.message_id}{'' if is_common else f'/{self.bot.id}'}"
-        if self._is_handled(key):
+        if self.caller.is_key_used(key):
             return
         screen = self._screen(user, first, key)
         try:

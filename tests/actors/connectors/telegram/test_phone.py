@@ -7,6 +7,7 @@ import pytest
 from fleetlog.actors.operations.fleet.settings import unset_setting
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.events.budget import RunCostSettled
+from fleetlog.events.control import FleetShutdownBegun
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.tasks import remarks
@@ -92,6 +93,21 @@ def test_a_merge_that_fails_its_tests_is_not_accepted_and_can_be_discarded(fleet
     assert "/task revise T-1 TEXT" in telegram.answers(post, 2)[1]["text"]
     assert "T-1 is discarded" in telegram.tap(post, "Discard")
     assert (fleet.change("T-1").status, (shop / "note.txt").exists()) == ("discarded", False)
+
+
+def test_a_stop_that_may_cut_an_accept_off_says_so(fleet, telegram, tmp_path):
+    shop = Repository(fleet, tmp_path / "shop")
+    gate = fleet.folder / "gate"
+    shop("project", "set", "--test", f"while test -e {gate}; do sleep 0.05; done")
+    fleet.do(shop, "Add a note", "echo fine > note.txt")
+    gate.touch()
+    telegram.tap(telegram.posted("Its change"), "Accept")
+    with fleet.caller() as caller:
+        caller.log.append(AppendRequest([FleetShutdownBegun()], "supervisor"))
+    telegram.posted("The fleet is stopping, which may cut that off.")
+    gate.unlink()
+    telegram.posted("T-1 is accepted into main")
+    assert sum("may cut that off" in sent["text"] for sent in telegram.sent) == 1
 
 
 def test_the_undo_button_takes_back_only_the_diff_that_it_is_under(fleet, telegram, tmp_path):
