@@ -4,7 +4,7 @@ import socket
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path
 from threading import Thread
 
@@ -14,6 +14,13 @@ Address = tuple[str, int]  # a host's name or IP address, and a port
 IP = IPv4Address | IPv6Address
 
 _LOOKUP_S = 1.0
+# Where a cloud hands its servers their credentials.
+_METADATA = (
+    *("169.254.0.0/16", "168.63.129.16", "100.100.100.200", "192.0.0.192"),  # most, then Azure, Alibaba and Oracle
+    *("fd00:ec2::/112", "fd20:ce::254", "fd00:42::42"),  # AWS, Google and Scaleway
+    *("fd00:c1::a9fe:a9fe", "fd00:a9fe:a9fe::1", "fe80::a9fe:a9fe"),  # Oracle, Akamai and OpenStack
+)
+METADATA_NETWORKS = tuple(map(ip_network, _METADATA))
 
 
 def parse_ip(host: str) -> IP | None:
@@ -33,8 +40,8 @@ def host_ips() -> set[IP]:
 
 
 def is_local(ip: IP, local_ips: Collection[IP]) -> bool:
-    """Whether a connection to `ip` stays on the machine whose addresses are `local_ips`."""
-    return ip.is_loopback or ip.is_unspecified or ip in local_ips
+    """Whether `ip` is the machine whose addresses are `local_ips`, or its cloud's metadata service."""
+    return ip.is_loopback or ip.is_unspecified or ip in local_ips or any(ip in each for each in METADATA_NETWORKS)
 
 
 def loopback_ips(host: str) -> list[IP]:

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 
 from fleetlog.actors.host.processes import marked_folder_prefix
-from fleetlog.actors.host.sandbox.addresses import IP, Address, host_ips
+from fleetlog.actors.host.sandbox.addresses import IP, METADATA_NETWORKS, Address, host_ips
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.events.errors import Refused
 
@@ -141,9 +141,10 @@ def _let_end(shell: "subprocess.Popen[bytes]") -> None:
 
 
 def _host_networks() -> list[tuple[str, int]]:
-    """Return the networks that lead to the host, each with the length of its prefix."""
+    """Return the networks that lead to the host or its metadata service, each with the length of its prefix."""
     others: list[IP] = [ip for ip in host_ips() if not ip.is_loopback and str(ip) != _IPV6[-1]]
     found = [("127.0.0.0", 8), *((str(ip), ip.max_prefixlen) for ip in others)]
+    found += [(str(each.network_address), each.prefixlen) for each in METADATA_NETWORKS]
     # ::/80 holds ::1 and each IPv4-mapped address.
     return [*found, ("::", 80)] if _ipv6_interface() else [each for each in found if ":" not in each[0]]
 

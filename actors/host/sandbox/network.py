@@ -141,7 +141,8 @@ class SandboxNetworkManager(ExitStack):
         found = resolve_with_timeout({host for host, _ in others})
         local_ips = host_ips()
         on_host = ((ip, host, port) for host, port in others for ip in found[host] if is_local(ip, local_ips))
-        named = {(str(ip), port): relays.to_address((host, port)) for ip, host, port in on_host if not ip.is_link_local}
+        bindable = (each for each in on_host if each[0].version == 4 or not each[0].is_link_local)
+        named = {(str(ip), port): relays.to_address((host, port)) for ip, host, port in bindable}
         return named | self._to_loopback()
 
     def _without_a_route(self) -> tuple[dict[Address, Handler], dict[str, str]]:

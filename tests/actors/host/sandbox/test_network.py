@@ -65,6 +65,19 @@ def test_of_the_hosts_loopback_it_reaches_only_what_it_was_given(inside, network
         assert inside(script, own, env=env).split() == ["fleet", "model", "db"]
 
 
+@in_own_namespaces
+def test_a_clouds_metadata_service_is_an_address_of_the_sandbox_itself(bwrap, tmp_path):
+    """This only reads the routes, and sends nothing."""
+    program("pasta")
+    script = "".join(
+        f"{program('ip')} route get {ip} | head -n 1;" for ip in ("169.254.169.254", "100.100.100.200", OUTSIDE)
+    )
+    result, _ = run(
+        "command", tmp_path, command=("sh", "-c", script), own={"sandbox": "bwrap"}, env={"PATH": os.defpath}
+    )
+    assert [line.split()[0] for line in result.reply.splitlines()] == ["local", "local", OUTSIDE]
+
+
 def test_it_can_listen_on_a_port_that_is_taken_and_keeps_the_operators_uid(inside):
     with Site("host") as taken:
         serve = f"socat TCP-LISTEN:{taken.port},bind=127.0.0.1 'EXEC:id -u' &"
