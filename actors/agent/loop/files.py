@@ -15,6 +15,9 @@ from wcmatch import glob as patterns
 from fleetlog.actors.agent.loop.tool import ToolOutput, read_picture, shortened
 from fleetlog.actors.agent.loop.tool_policy import ToolPermissionChecker
 from fleetlog.actors.agent.runners.program import run_captured
+from fleetlog.actors.host.sandbox.git_view.config import parse_config, render_config, without_credentials
+from fleetlog.actors.host.sandbox.git_view.layout import is_git_directory
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent
 from fleetlog.actors.host.sandbox.path_policy import open_regular_file
 from fleetlog.actors.operations.chat.edit_diffs import edit_diff
 from fleetlog.events.errors import Refused
@@ -35,7 +38,7 @@ def read(policy: ToolPermissionChecker, path: str, offset: Line = 1, limit: Line
     file = _regular_file(policy.path(path, "Read"))
     if file.suffix.lower() in IMAGE_TYPES:
         return ToolOutput(f"The image {file.name}.", pictures=(read_picture(file),))
-    lines = _read_text(file, "replace").removesuffix("\n").split("\n")
+    lines = _as_a_sandbox_shows_it(file, _read_text(file, "replace")).removesuffix("\n").split("\n")
     shown: list[str] = []
     bytes_left = policy.max_bytes - 200
     for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
@@ -163,6 +166,16 @@ def _read_text(file: Path, errors: str) -> str:
     if b"\0" in body:
         raise Refused(f"{file} is not a text file. Use bash.")
     return body.decode(errors=errors)
+
+
+def _as_a_sandbox_shows_it(file: Path, text: str) -> str:
+    """Return a file's text, but a git config without its credentials."""
+    if file.name not in ("config", "config.worktree") or not is_git_directory(file.parent):
+        return text
+    try:
+        return render_config(without_credentials(parse_config(FileContent(text.encode())))).content.decode()
+    except ValueError:
+        raise Refused(f"Git cannot read {file}, so its credentials cannot be left out. Ask its owner.") from None
 
 
 def _save(file: Path, text: str) -> int:

@@ -74,6 +74,14 @@ def test_files_are_read_edited_listed_and_searched(use, work):
     assert (work / "src/a.py").read_bytes() == b"one = 1\r\nthree = 1\r\n# caf\xe9\r\n"
 
 
+def test_a_token_in_a_remotes_address_is_neither_read_nor_found(use, work):
+    subprocess.run([program("git"), "init", "-q", work], check=True)
+    subprocess.run(["git", "-C", work, "remote", "add", "origin", "https://me:hunter2@forge.test/a.git"], check=True)
+    for shown in use(("read", {"path": ".git/config"}), ("grep", {"pattern": "url", "path": ".git/config"})):
+        assert "forge.test/a.git" in shown
+        assert "hunter2" not in shown
+
+
 def test_a_bad_call_is_the_models_to_hear_and_the_run_goes_on(use, work):
     (work / "twice").write_text("x x")
     os.mkfifo(work / "pipe")
