@@ -1,15 +1,17 @@
 """The operator's branches and stash, which a worktree shares with their checkout, and putting back what a run moved."""
 
 import re
+import shlex
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetlog.actors.host.git import AS_FLEETLOG, current_branch, git, git_entries
+from fleetlog.actors.host.git import AS_FLEETLOG, branches_of, current_branch, git, git_entries, is_ancestor
 from fleetlog.actors.host.worktrees.leftovers import RefsBeforeRun, WorktreeLeftovers
 from fleetlog.events.errors import Refused
 
+_DELETED = "refs/fleetlog/deleted"
 _MAKES_A_COMMIT = re.compile(r"(commit|cherry-pick|revert|am)\b|rebase.*\((pick|continue)\)|.*: Merge made by")
 
 
@@ -42,7 +44,11 @@ class SharedRefs:
             return []
         with suppress(Refused):  # the agent has broken the worktree, which is repaired before its next use
             self._leave_branch_among(before.tips)
-            notes = [*self._put_branches_back(before.tips), *self._put_stashes_back(before)]
+            notes = [
+                *self._put_branches_back(before.tips),
+                *self._put_stashes_back(before),
+                *self._keep_deleted(before),
+            ]
             with self._leftovers.editing_record() as record:
                 record.refs = None
             return notes
@@ -92,6 +98,26 @@ class SharedRefs:
                     f"The agent took your stash {commit[:10]}. It is back, and may be in the agent's work too."
                 )
         return notes
+
+    def _keep_deleted(self, before: RefsBeforeRun) -> list[str]:
+        """Keep the commits of each branch or stash that is gone. The operator may have deleted it, so it stays gone."""
+        branches, stashes = set(branches_of(self._folder)), self._stashes() if before.stashes else {}
+        tips = {ref.removeprefix("refs/heads/"): tip for ref, tip in before.tips.items()}
+        gone = [
+            (f"branch {name}", tip, shlex.join(("git", "branch", name, tip[:10])))
+            for name, tip in tips.items()
+            if name not in branches and not is_ancestor(self._folder, tip, "--exclude=fleetlog/*", "--branches")
+        ]
+        gone += [
+            (f"stash {tip[:10]}", tip, f"git stash apply {tip[:10]}") for tip in before.stashes if tip not in stashes
+        ]
+        # Git keeps what a reflog names for 30 days. The ref ends on a commit that is there anyway.
+        for tip in (*(tip for _, tip, _ in gone), before.head) if gone else ():
+            git(self._folder, *AS_FLEETLOG, "update-ref", "--create-reflog", _DELETED, tip)
+        return [
+            f"Your {what} was removed during the run, by you or the agent. For 30 days, `{command}` brings it back."
+            for what, _, command in gone
+        ]
 
     def _files(self, command: str, *arguments: str) -> list[str]:
         return git_entries(self._folder, command, "--name-only", "--no-renames", *arguments, "--")

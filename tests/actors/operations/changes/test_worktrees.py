@@ -1,5 +1,7 @@
 """Worktrees in which the project works, and from which nothing is lost."""
 
+import re
+
 import pytest
 
 from fleetlog.actors.operations.changes.accepting import accept_change
@@ -189,6 +191,18 @@ def test_what_the_operator_commits_during_a_run_stays_and_a_stash_that_the_agent
     fleet.do(shop, "Pop", f"(cd '{shop.folder}'; {as_operator}); git merge -q other; git stash -q; git stash pop -q")
     assert (shop.git("log", "-1", "--format=%s", "other"), shop.git("show", "stash:a.txt")) == ("Mine", "mine")
     assert shop.git("stash", "list").count("stash@") == 1
+
+
+def test_a_branch_and_a_stash_that_the_agent_deletes_can_be_brought_back_even_after_a_gc(fleet, shop):
+    shop.commit({"a.txt": "1\n"})
+    shop.shell("git checkout -qb idea; echo idea > b.txt; git add b.txt; git commit -qm Idea; git checkout -q main")
+    shop.shell("git branch merged; echo mine > a.txt; git stash -q")
+    fleet.do(shop, "Tidy", "git branch -qD idea merged; git stash clear")
+    shop.shell("git reflog expire --expire=now HEAD; git gc -q --prune=now")
+    notes = " ".join(said(fleet, record.event.text) for record in records(fleet, "run.noted"))
+    commands = re.findall(r"For 30 days, `(.*?)` brings it back", notes)
+    shop.shell("; ".join(commands))
+    assert (len(commands), shop.git("show", "idea:b.txt"), (shop / "a.txt").read_text()) == (2, "idea", "mine\n")
 
 
 @pytest.fixture
