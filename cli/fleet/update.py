@@ -16,6 +16,7 @@ from fleetlog.events.release import RELEASE
 
 app = typer.Typer()
 _BACKUPS_KEPT = 3
+_OWN_BACKUPS = f"{'[0-9]' * 8}-{'[0-9]' * 6}-[0-9]*.zip"  # and none that the operator has put beside them
 
 
 @app.command()
@@ -31,7 +32,7 @@ def update(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print t
         folder.mkdir(mode=0o700, exist_ok=True)
         backup = folder / f"{caller.now():%Y%m%d-%H%M%S}-{RELEASE}.zip"
         back_up(caller, backup, with_env=False)
-        for old in sorted(folder.glob("*.zip"))[:-_BACKUPS_KEPT]:
+        for old in sorted(folder.glob(_OWN_BACKUPS))[:-_BACKUPS_KEPT]:
             old.unlink()
         note(escape_controls(f"Backed up to {backup}. Upgrading from {upgrade.source}."))
         service = running_service(caller.instance)

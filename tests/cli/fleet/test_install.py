@@ -68,10 +68,15 @@ def test_an_install_from_git_updates_itself_and_starts_its_fleet_again(tmp_path)
         # uv keeps this machine's settings and cache, and nothing else needs a home.
         env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
         env |= {"FLEETLOG_ROOT": str(fleetlog.root), "XDG_STATE_HOME": str(fleetlog.home)}
+        (backups := fleetlog.instance.backups).mkdir(exist_ok=True)
+        for name in ("2020-mine.zip", *(f"2020010{day}-120000-0.1.0.zip" for day in (1, 2, 3))):
+            (backups / name).touch()
         for arguments in (["up", "--detach", "--port", "0"], ["update"]):
             done = subprocess.run([tmp_path / "venv/bin/fleetlog", *arguments], env=env, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
         assert (done.stdout, fleetlog.instance.is_running()) == (f"Fleetlog is now 99.0.0 (was {RELEASE}).\n", True)
         [post] = announce(started := records(fleetlog, "fleet.started")[-1], ChatAddress(1), started.time)
         assert post.texts[0].content == f"Fleetlog restarted, and is now version 99.0.0 (was {RELEASE})."
-        assert "data/log.db" in ZipFile(next(fleetlog.instance.backups.iterdir())).namelist()
+        *older, made = sorted(backups.glob("*.zip"))
+        assert [file.name[:9] for file in older] == ["2020-mine", "20200102-", "20200103-"]
+        assert "data/log.db" in ZipFile(made).namelist()
