@@ -4,16 +4,18 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.operations.memory.knowledge import FactDraft, write_fact
+from fleetlog.events.errors import StorageError
 from tests.stress.load import Load, leaving_no_process
 from tests.support.live import kill, records
 from tests.support.programs import program
-from tests.support.terminal import Terminal, eventually
+from tests.support.terminal import Terminal
 
 _INSIDE = "STRESS_DISK"
 # /tmp is on the same disk on most servers, and so is the fleet's folder there.
@@ -66,8 +68,9 @@ def full(disk, load):
     """To the last page, also when the fleet frees some, and until the log has no room left in its own files."""
     filler = subprocess.Popen(["sh", "-c", "while :; do cat /dev/zero >> filler 2>&-; sleep 0.05; done"], cwd=disk)
     try:
-        refusals = load.refusals
-        eventually(lambda: load.refusals > refusals)
+        with load.fleetlog.caller() as caller, suppress(StorageError):
+            while True:  # the load itself may be waiting for agents that cannot work
+                write_fact(caller, FactDraft(content=os.urandom(1_000).hex()))
         yield
     finally:
         filler.kill()

@@ -64,7 +64,7 @@ COMMANDS = [
     (f"fleetlog sql 'select '{times(40_000, '(')}1{times(40_000, ')')}", ""),
     ("fleetlog sql 'select list(range) from range(10000000000)'", "emory"),
     (f"fleetlog task add A --due {times(100_000, '1')}", "not a time"),
-    (f'fleetlog task add A --repeat "{times(50_000, "1,")}99 * * * *"', "cron"),
+    (f'fleetlog task add A --repeat "{times(50_000, "1,")}99 * * * *"', "bad minute"),
     (f"fleetlog task add A {times(5_000, '--file a ')}", "200"),
     (f"{HUGE} log.jsonl; fleetlog audit verify log.jsonl", "memory"),
     (f"{HUGE} fleet.zip; fleetlog restore fleet.zip --dir new", "backup"),

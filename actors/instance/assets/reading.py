@@ -59,13 +59,14 @@ def read_yaml_mapping(file: Path, text: str | None = None, *, as_text: bool = Fa
     # The loaders that are written in C are much faster, and a home can have a thousand skills.
     base, safe = (yaml.CBaseLoader, yaml.CSafeLoader) if yaml.__with_libyaml__ else (yaml.BaseLoader, yaml.SafeLoader)
     depth = 0
+    not_plain = f"{file} has an alias, or is nested over {_MAX_DEPTH} deep. Write it out plainly."
     try:
         for number, event in enumerate(yaml.parse(text, base)):
             if number > _MAX_PARTS:
                 raise Refused(f"{file} has over {_MAX_PARTS:,} keys and values. Split it.")
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if isinstance(event, yaml.AliasEvent) or depth > _MAX_DEPTH:
-                raise Refused(f"{file} has an alias, or is nested over {_MAX_DEPTH} deep. Write it out plainly.")
+                raise Refused(not_plain)
         _must_be_unique(file, yaml.compose(text, base))
         found = yaml.load(text, base if as_text else safe) or {}
     except (yaml.YAMLError, ValueError) as error:
@@ -74,6 +75,8 @@ def read_yaml_mapping(file: Path, text: str | None = None, *, as_text: bool = Fa
             raise YamlSyntaxError(f"{file} has a bracket or a quote that is never closed. Close it.") from None
         line = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or " ".join(str(error).partition("\n")[0].split())
+        if "nesting depth" in problem:  # libyaml's own limit, which its scanner meets as it reads ahead
+            raise Refused(not_plain) from None
         raise YamlSyntaxError(
             f"{file}{line}: {problem}. Indent with spaces, and quote a value that holds `: `."
         ) from None
