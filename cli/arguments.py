@@ -2,7 +2,7 @@
 
 import select
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -104,3 +104,8 @@ def picture_kind(path: Path) -> Literal["png", "svg"]:
     if suffix not in (".png", ".svg"):
         raise Refused(f"{path} does not name a picture. End it in .png or .svg.")
     return "svg" if suffix == ".svg" else "png"
+
+
+def comma_separated(given: Iterable[str] | None) -> list[str]:
+    """Return the values of an option that can be repeated, or hold several with commas between them."""
+    return [each.strip() for typed in given or () for each in typed.split(",") if each.strip()]

@@ -19,6 +19,10 @@ OWN_FOLDER = "~"  # chosen in place of a project, it means the agent's own folde
 MAX_MESSAGE_BYTES = 2**20
 
 
+def is_private(conversation: str) -> bool:
+    return conversation.partition(":")[0] == PRIVATE
+
+
 def stays_in_folder(conversation: str) -> bool:
     return conversation.removeprefix(f"{PRIVATE}:").startswith(IN_FOLDER)
 

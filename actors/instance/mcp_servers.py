@@ -97,7 +97,3 @@ def server_fault(name: str, server: McpServerSettings, *, is_in_settings: bool =
         if evident_secrets_in(label, value):
             return f"has a secret in {label[:40]}. Put that in .env, and write ${{VAR}} in a header or in its env."
     return None
-
-
-def secrets_of_field(name: str, value: str) -> list[str]:
-    return evident_secrets_in(name, value)

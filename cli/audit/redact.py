@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.audit import redaction
-from fleetlog.cli.arguments import text_or_stdin
+from fleetlog.cli.arguments import Yes, text_or_stdin
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import escape_controls, note, say, warn
 from fleetlog.cli.progress import progress
 from fleetlog.events.errors import Refused
 from fleetlog.events.quantities import counted
+from fleetlog.events.text import first_few
 
 commands = typer.Typer()
 
@@ -27,7 +28,7 @@ def redact(
     seq: Annotated[int | None, typer.Argument(min=1, max=2**62, help="The event whose texts are to go.")] = None,
     secret: Annotated[bool, typer.Option("--secret", help="Every text that has a secret, read from stdin.")] = False,
     copies: Annotated[bool, typer.Option(help="With SEQ, also the texts that quote it whole.")] = True,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Erase texts for good. The log records that it did, and its chain still verifies."""
     if secret == (seq is not None):
@@ -38,10 +39,9 @@ def redact(
         else:
             typed = typer.prompt("The secret", hide_input=True, err=True) if sys.stdin.isatty() else text_or_stdin("-")
             found = redaction.plan_for_secret(caller, typed)
-        listed = ", ".join(f"{number} ({kind})" for number, kind in list(found.events.items())[:_LISTED])
-        more = f" and {len(found.events) - _LISTED:,} more" if len(found.events) > _LISTED else ""
+        events = first_few([f"{number} ({kind})" for number, kind in found.events.items()], _LISTED)
         if found.rows:
-            note(f"{counted(len(found.rows), 'text')}, in the events {listed}{more}.")
+            note(f"{counted(len(found.rows), 'text')}, in the events {events}.")
         else:
             note("The log has no such text.")
         _warn_of_side_effects(found)

@@ -14,7 +14,6 @@ from fleetlog.cli.output import escape_controls, one_of, print_json, print_table
 from fleetlog.events.duration import format_duration
 from fleetlog.events.rules.budget.gate import QuotaWindowPace
 from fleetlog.events.rules.budget.ledger import format_amount
-from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.runners import AGENT_CLIS
 
 app = typer.Typer()
@@ -38,7 +37,7 @@ def record(
 ) -> None:
     """Record a quota reading from outside, and print its seq."""
     with as_caller() as caller:
-        reset = None if resets_at is None else parse_time(resets_at, caller.now(), caller.zone, "future")
+        reset = None if resets_at is None else caller.future_time(resets_at)
         say(str(record_reading(caller, backend, window, utilization, reset, account)))
         note_time(caller, "It resets", reset)
         if reset and reset <= caller.now():

@@ -12,7 +12,6 @@ from fleetlog.cli.output import note, one_line, print_csv, print_json, print_tab
 from fleetlog.cli.progress import progress
 from fleetlog.events.money import format_usd
 from fleetlog.events.quantities import counted
-from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.projections.spending import Grouping, SpendRow, Who, total_of
 
 if TYPE_CHECKING:  # `budget status` loads this file too, and should not wait for the reports
@@ -61,7 +60,7 @@ def report(
     with as_caller() as caller, progress() as on_progress:
         tables = budget_reports(caller, by, since, until, on_progress, who)
     for label, typed in (("Since", since), ("Until", until)):
-        note_time(caller, label, parse_time(typed, caller.now(), caller.zone, "past") if typed else None)
+        note_time(caller, label, caller.past_time(typed) if typed else None)
     if output == "json":
         print_json(tables)
     elif output == "csv":

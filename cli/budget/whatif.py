@@ -11,7 +11,7 @@ from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, one_line, print_json, print_table, say
 from fleetlog.events.money import format_usd
 from fleetlog.events.quantities import counted
-from fleetlog.events.rules.parsing.times import format_local, parse_time
+from fleetlog.events.rules.parsing.times import format_local
 
 if TYPE_CHECKING:  # `budget status` loads this file too, and should not wait for the simulation
     from fleetlog.actors.operations.budget.whatif import WhatIfReport
@@ -40,7 +40,7 @@ def whatif(
     if hard_cap:
         changes.append(f"budget.hard_cap_pct={hard_cap}")
     with as_caller() as caller:
-        start, stop = (parse_time(time, caller.now(), caller.zone, "past") for time in (since, until))
+        start, stop = (caller.past_time(time) for time in (since, until))
         found = what_if(caller, start, stop, changes)
         zone = caller.zone
     if out and kind:

@@ -8,7 +8,7 @@ from fleetlog.actors.operations.changes import pruning
 from fleetlog.cli.arguments import Format, Yes, must_confirm
 from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import fail, note, one_line, print_json, print_table, say
-from fleetlog.events.rules.parsing.times import format_local, parse_time
+from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.text import format_size
 
 app = typer.Typer()
@@ -23,7 +23,7 @@ def prune(
 ) -> None:
     """Delete for good what is kept so that no work is lost: settled branches, the trash, and the copies for `undo`."""
     with as_caller() as caller:
-        limit = parse_time(before, caller.now(), caller.zone, "past") if before else None
+        limit = caller.past_time(before) if before else None
         items = pruning.prunable(caller, limit)
         note_time(caller, "Before", limit)
         sizes = pruning.describe_sizes(items)

@@ -13,6 +13,7 @@ from fleetlog.actors.instance.env_file import read_env_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.nodes import DEFAULT_NODE_DIR, NODE_TOKEN, NodeAddress
 from fleetlog.actors.supervisor.node import serve
+from fleetlog.cli.arguments import comma_separated
 from fleetlog.events.errors import Refused
 
 app = typer.Typer()
@@ -33,7 +34,7 @@ def join(
     instance = Instance(folder)
     if instance.exists():
         raise Refused(f"{instance.root} is an instance. Give the node a folder of its own, with --dir.")
-    pairs = [each.strip().lower().partition("=")[::2] for typed in labels or () for each in typed.split(",")]
+    pairs = [each.lower().partition("=")[::2] for each in comma_separated(labels)]
     if not all(re.fullmatch(_WORD, key) and re.fullmatch(_WORD, value or "true") for key, value in pairs):
         raise Refused("A label has up to 63 letters, digits and . _ - characters, such as gpu or zone=home.")
     token = os.environ.get(NODE_TOKEN) or read_env_file(instance.env_file).get(NODE_TOKEN)

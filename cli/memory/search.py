@@ -8,12 +8,12 @@ from typing import Annotated, get_args
 import typer
 
 from fleetlog.actors.operations.memory.history_search import HistoryFilters, HistoryHit, search_history
-from fleetlog.cli.arguments import Format, Limit
+from fleetlog.cli.arguments import Format, Limit, comma_separated
 from fleetlog.cli.context import as_caller, project_to_look_in
 from fleetlog.cli.output import escape_controls, note, one_line, one_of, print_json, say
 from fleetlog.cli.progress import progress
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.parsing.times import format_local, parse_time
+from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.projections.documents import DocumentKind
 
 app = typer.Typer()
@@ -38,11 +38,11 @@ def search(
     """Find anything that was said or done: messages, tasks, replies, errors, commands, files, facts and notes."""
     with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
         zone = caller.zone
-        start, stop = (parse_time(time, caller.now(), zone, "past") if time else None for time in (since, until))
+        start, stop = caller.past_period(since, until)
         if start and stop and start > stop:
             raise Refused(f"--since {since} is later than --until {until}, so nothing lies between. Swap them.")
         filters = HistoryFilters(
-            kinds=tuple(_kind(name) for typed in kind or () for name in typed.split(",")),
+            kinds=tuple(map(_kind, comma_separated(kind))),
             agent=agent,
             project=project_to_look_in(caller, project) if project else None,
             since=start,
@@ -61,7 +61,7 @@ def search(
 
 
 def _kind(typed: str) -> DocumentKind:
-    name = typed.strip().lower()
+    name = typed.lower()
     if known := next((each for each in _KINDS if name in (each, f"{each}s", f"{each[:-1]}ies")), None):
         return known
     raise Refused(f"There is no kind {typed[:40]!r}. Use {one_of(_KINDS)}.")

@@ -8,7 +8,7 @@ import typer
 from fleetlog.actors.operations.memory import knowledge, notes, vault_history
 from fleetlog.actors.operations.memory.knowledge import FactDraft, KnowledgeHit
 from fleetlog.actors.operations.scheduling import vault_upkeep
-from fleetlog.cli.arguments import At, Format, Limit, text_or_stdin
+from fleetlog.cli.arguments import At, Format, Limit, comma_separated, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
 from fleetlog.cli.output import escape_controls, indented, note, one_line, print_json, say, warn
 from fleetlog.events.log.masking import MASK
@@ -33,13 +33,12 @@ def write(
     supersedes: Annotated[str | None, typer.Option(metavar="ID", help="The fact that this corrects.")] = None,
 ) -> None:
     """Store a fact, and print its id. It is classified if it has no category."""
-    each_tag = [tag for typed in tags or () for tag in typed.split(",")]
     fact = FactDraft(
         content=text_or_stdin(content),
         title=title,
         agent=agent,
         category=category,
-        tags=each_tag,
+        tags=comma_separated(tags),
         supersedes=supersedes,
     )
     with as_caller() as caller:

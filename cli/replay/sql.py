@@ -23,7 +23,7 @@ def sql(
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long the query may take.")] = "10s",
     output: TableFormat = "text",
 ) -> None:
-    """Query the tables events, messages, runs, tool_calls, tasks, transitions, readings and verdicts."""
+    """Query the tables events, messages, runs, tool_calls, tasks and others, which `show tables` lists."""
     with (
         as_caller(despite_broken_settings=True) as caller,
         run_sql(caller, text_or_stdin(query), duration(timeout) or Duration()) as (columns, rows),

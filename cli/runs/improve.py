@@ -8,13 +8,12 @@ from msgspec.structs import asdict
 from fleetlog.actors.operations.runs import improve as operations
 from fleetlog.actors.operations.runs.improve import EvalResult, FailureCardRow
 from fleetlog.actors.operations.runs.receipts import receipt
-from fleetlog.cli.arguments import Format
+from fleetlog.cli.arguments import Format, comma_separated
 from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import escape_controls, indented, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
 from fleetlog.events.failure_cards import CardStatus, Pattern, Severity
 from fleetlog.events.quantities import counted
-from fleetlog.events.rules.parsing.times import parse_time
 
 app = typer.Typer()
 commands = typer.Typer(help="Find patterns of failure in past runs, with no model. By itself, it scans.")
@@ -44,11 +43,11 @@ def scan(
     outcome other than an answer or a stop. tool-failure-density: three failures of a tool, and a quarter of its calls.
     """
     known = get_args(Pattern)
-    names = {name.strip().lower() for name in only.split(",")} if only else set(known)
+    names = set(comma_separated([only.lower()])) if only else set(known)
     if unknown := names - set(known):
         raise Refused(f"There is no detector {min(unknown)[:40]!r}. There are: {', '.join(known)}.")
     with as_caller() as caller:
-        start = parse_time(since, caller.now(), caller.zone, "past")
+        start = caller.past_time(since)
         found = operations.scan_runs(caller, start, [name for name in known if name in names], write=write)
         note_time(caller, "Since", start)
     _show(found, output, "No run of that time shows a pattern of failure.")

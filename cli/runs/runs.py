@@ -12,7 +12,7 @@ from fleetlog.cli.context import as_caller, note_time
 from fleetlog.cli.output import note, one_line, print_json, print_table
 from fleetlog.cli.progress import progress
 from fleetlog.events.duration import format_duration
-from fleetlog.events.rules.parsing.times import format_local, parse_time
+from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.runs import Outcome
 from fleetlog.projections.runs import RunRow, RunsQuery
 
@@ -35,7 +35,7 @@ def runs(
             limit=limit or (_SHOWN if output == "text" else None),
             agent=caller.current_or_removed_agent(agent) if agent else None,
             outcome=outcome,
-            since=parse_time(since, caller.now(), caller.zone, "past") if since else None,
+            since=caller.past_time(since) if since else None,
         )
         found = query_views(caller, query, on_progress)
         zone = caller.zone

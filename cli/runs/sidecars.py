@@ -14,7 +14,7 @@ from fleetlog.actors.instance.assets.sidecars import SidecarDefinitionFile, read
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.assets import layers_at
-from fleetlog.cli.arguments import Format, Project
+from fleetlog.cli.arguments import Format, Project, Yes
 from fleetlog.cli.context import as_caller, instance
 from fleetlog.cli.output import escape_controls, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused, did_you_mean
@@ -64,7 +64,7 @@ def list_(project: Project = Path(), output: Format = "text") -> None:
 def approve(
     name: str,
     project: Project = Path(),
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Trust a project's sidecar, for as long as its definition stays as it is."""
     with as_caller() as caller:

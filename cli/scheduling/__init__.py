@@ -1,1 +1,1 @@
-"""The `heartbeat`, `schedule`, `pause` and `resume` commands."""
+"""Commands about when work runs."""

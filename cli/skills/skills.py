@@ -78,9 +78,10 @@ def _for_runner(found: PromptAssetCatalogue, runner: RunnerName) -> PromptAssetC
     from fleetlog.actors.agent.runners.registry import RUNNERS
 
     spec = RUNNERS[runner]
-    return with_enforced_limits(found, runner, spec.can_deny_tool, lambda each: spec.loads_subagent(each, os.environ))[
-        0
-    ]
+    kept, _ = with_enforced_limits(
+        found, runner, spec.can_deny_tool, lambda each: spec.loads_subagent(each, os.environ)
+    )
+    return kept
 
 
 def _servers_withheld(servers: dict[str, AdoptedServer], runner: RunnerName) -> list[str]:

@@ -11,7 +11,7 @@ from fleetlog.actors.operations.tasks.board import show_task
 from fleetlog.cli.arguments import Format, duration
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, print_json, say
-from fleetlog.events.rules.parsing.times import format_local, format_resolved, parse_time
+from fleetlog.events.rules.parsing.times import format_local, format_resolved
 
 commands = typer.Typer()
 
@@ -95,7 +95,7 @@ def skip(task: str, agent: Holder = None, claim: Claim = None) -> None:
 def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], claim: Claim = None) -> None:
     """Let a task rest until a time. Its series does not shift."""
     with as_caller() as caller:
-        time = parse_time(until, caller.now(), caller.zone, "future")
+        time = caller.future_time(until)
         editing.defer_task(caller, editing.ClaimRef(task, claim, None), time)
         row = show_task(caller, task)
         later = f" It is due {row.due_local}." if row.due and row.due > time else ""

@@ -12,7 +12,7 @@ from fleetlog.actors.operations.workflows.farms import MAX_BRANCHES, CompetingBr
 from fleetlog.actors.operations.workflows.progress import workflow_row
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.actors.operations.workflows.subagents import stop_workflow
-from fleetlog.cli.arguments import Format, count_in, duration, text_or_stdin
+from fleetlog.cli.arguments import Format, comma_separated, count_in, duration, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
 from fleetlog.cli.output import fail, note, one_line, print_json, print_table
 from fleetlog.cli.workflows.live import watch
@@ -60,7 +60,10 @@ def farm(
     folder = project_around(project)
     timeout = duration(wait) or timedelta(0)
     options = CompetingBranchOptions(
-        branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models)
+        branches=branches,
+        labels=comma_separated(labels),
+        agents=comma_separated(agents),
+        models=comma_separated(models),
     )
     farm_settings = BranchFarmOptions(
         scores=not no_score, fails_fast=fail_fast, remembers=not no_memory, posts=not no_digest
@@ -103,10 +106,6 @@ def _stopped_if_interrupted(caller: Caller, farm: str) -> Iterator[None]:
     except KeyboardInterrupt:
         stop_workflow(caller, farm)
         raise
-
-
-def _split(given: list[str] | None) -> list[str]:
-    return [each.strip() for typed in given or () for each in typed.split(",") if each.strip()]
 
 
 def _cells(rank: int, standing: BranchRankingEntry, winner: str | None) -> list[str]:

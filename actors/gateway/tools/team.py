@@ -20,7 +20,7 @@ from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.actors.operations.status.fleet_status import fleet_status
 from fleetlog.actors.operations.workflows import subagents
-from fleetlog.events.messages import PRIVATE
+from fleetlog.events.messages import is_private
 
 TOOLS = ToolOrRouteTable()
 
@@ -82,8 +82,7 @@ def telegram_history_recent(
     session_id: Annotated[str, Meta(description="One conversation, such as main or private.")] | None = None,
 ) -> list[MessageHit]:
     """An agent's latest messages, in order."""
-    is_private = (session_id or "").partition(":")[0] == PRIVATE
-    return message_search.recent(caller, SearchScope(agent, is_private, session_id), limit)
+    return message_search.recent(caller, SearchScope(agent, is_private(session_id or ""), session_id), limit)
 
 
 @TOOLS.writing

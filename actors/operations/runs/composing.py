@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.validation import model_named
 from fleetlog.events.errors import Refused
-from fleetlog.events.messages import MAIN, MAX_MESSAGE_BYTES, PRIVATE, MessageReceived
+from fleetlog.events.messages import MAIN, MAX_MESSAGE_BYTES, MessageReceived, is_private
 from fleetlog.events.rules.parsing.slash import slash_in
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
@@ -40,7 +40,7 @@ def compose_message(caller: Caller, options: SendOptions, text: str) -> MessageR
     if not text.strip() and not options.attachments:
         raise Refused("The message is empty. Give some text, or `-` to read it from standard input.")
     conversation = conversation_named(options.conversation)
-    private = conversation.partition(":")[0] == PRIVATE
+    private = is_private(conversation)
     if private:
         caller.must_be_operator("write in a private conversation")
     if options.workdir:

@@ -92,7 +92,7 @@ class SpendingCap(Struct, frozen=True):
     unit: Unit
     limit: float
     spent: float
-    until: datetime | None = None  # when it counts from nought again
+    until: datetime | None = None  # when it counts from zero again
     command: str = ""  # that raises it, but for the amount, where that is not `config set`
 
     @property

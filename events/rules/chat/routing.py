@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from fleetlog.events.errors import NotFound, Refused, did_you_mean
-from fleetlog.events.messages import MAIN, PRIVATE
+from fleetlog.events.messages import MAIN, PRIVATE, is_private
 from fleetlog.events.rules.access.owners import first_owner_chat
 from fleetlog.events.settings import Settings, TelegramSettings, TelegramTopicSettings
 from fleetlog.events.telegram import GENERAL, SHARED_BOT, ChatAddress
@@ -83,7 +83,7 @@ def topic_of(settings: Settings, conversation: str) -> TelegramTopicSettings | N
 
 def teammates(settings: Settings, agent: str, conversation: str) -> list[str]:
     """Return the agents to which an answer in this conversation can hand work."""
-    if conversation.partition(":")[0] == PRIVATE:
+    if is_private(conversation):
         return []
     topic = topic_of(settings, conversation)
     return [name for name in settings.agents if name != agent and (not topic or name in topic.agents)]

@@ -2,7 +2,7 @@
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.messages import PRIVATE, MessagePosted, MessageReceived, PostTarget
+from fleetlog.events.messages import MessagePosted, MessageReceived, PostTarget, is_private
 from fleetlog.events.rules.chat.routing import room_at
 from fleetlog.events.settings import Settings
 from fleetlog.events.telegram import SHARED_BOT, ChatAddress
@@ -10,7 +10,7 @@ from fleetlog.events.text import Text
 
 
 def target_in(agent: str, conversation: str, place: ChatAddress | None) -> PostTarget:
-    return PostTarget(agent, conversation, conversation.partition(":")[0] == PRIVATE, place)
+    return PostTarget(agent, conversation, is_private(conversation), place)
 
 
 def target_of(message: MessageReceived) -> PostTarget:

@@ -11,7 +11,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.rules.parsing.repeats import parse_repeat
 from fleetlog.events.rules.parsing.times import AmbiguousTime, parse_time
 
-MOST_TIME_WORDS = 12  # of a time
+MOST_TIME_WORDS = 12
 _REPEATING = re.compile(r"\b(?:every\w*|each|\w+ly|(?:week|work|mon|tues|wednes|thurs|fri|satur|sun)days|weekends)\b")
 # The parsers read these at the edge of a time, but here they belong to the text.
 _NO_TIME = re.compile(

@@ -9,14 +9,13 @@ import msgspec
 from msgspec import Struct, field
 
 from fleetlog.actors.instance.identity import agent_variable
-from fleetlog.actors.instance.mcp_servers import secrets_of_field
 from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeImportFile
 from fleetlog.actors.operations.migrate.agentforge.folder import name_for, resolve_source_path
 from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 from fleetlog.actors.operations.migrate.secrets import name_for_secret
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
-from fleetlog.events.secret_variables import secrets_in
+from fleetlog.events.secret_variables import evident_secrets_in, secrets_in
 
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
@@ -55,7 +54,7 @@ def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeImportFile) -> 
 
 def _server(plan: ImportPlan, agent: str, name: str, declared: AgentForgeMcpEntry) -> dict[str, object]:
     def extract_secrets(label: str, value: str) -> str:
-        for secret in secrets_of_field(label, value):
+        for secret in evident_secrets_in(label, value):
             if (bare := secret.removeprefix("Bearer ")) in value:  # else it was a part of the one before
                 place = agent_variable(agent, f"{name}_{re.sub(r'[^A-Za-z0-9]+', '_', label).strip('_')}")
                 kept = name_for_secret(place, bare, plan.variables.placed)
