@@ -1,3 +1,3 @@
 """The version of Fleetlog, as recorded with every run."""
 
-RELEASE = "0.1.0"
+RELEASE = "0.2.0"
