@@ -8,7 +8,7 @@ import typer
 
 from fleetlog.actors.agent.merge_tester import merge_tester
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.messages import send_message, wait_notice
+from fleetlog.actors.operations.chat.messages import is_queued, send_message, wait_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId, conversation_in
 from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.runs.composing import SendOptions, conversation_named
@@ -25,6 +25,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.messages import MAIN, MessageFailed, MessageReplied
 from fleetlog.events.rules.parsing.slash import slash_in
+from fleetlog.events.runs import ReplyNoticeAdded
 
 app = typer.Typer()
 
@@ -101,12 +102,16 @@ def _ask(caller: Caller, options: SendOptions, text: str) -> None:
     warn_of_secrets(caller, text, agent=options.agent)
     if options.steer and (wait := wait_notice(caller, options.agent, seq)):
         note(wait)
+    elif is_queued(caller, options.agent, seq):
+        note(f"Queued: {options.agent} answers this after its turn. With `--steer`, a message joins that turn.")
     with fleet_running(caller, "this chat"), EventLogWatcher(caller) as watch:
         try:
             for last in (seen.event for seen in watch.turn(options.agent, seq) if isinstance(seen, Record)):
                 if isinstance(last, ApprovalRequested):
                     hint = f"Answer with `fleetlog approve {last.approval}` or `fleetlog deny {last.approval}`."
                     note(f"{options.agent} asks: {escape_controls(read_string(caller.log, last.text))}\n{hint}")
+                elif isinstance(last, ReplyNoticeAdded):
+                    note(escape_controls(read_string(caller.log, last.text)))
         except KeyboardInterrupt:
             stop_work(caller, options.agent, options.conversation)
             raise

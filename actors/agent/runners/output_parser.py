@@ -19,12 +19,13 @@ from fleetlog.actors.host.child import ProcessExit, StdinWriter
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.events.budget import QuotaReadingRecorded, Window
 from fleetlog.events.live import TextDelta
-from fleetlog.events.runs import ModelTextWritten, ToolCalled, ToolReturned
+from fleetlog.events.runs import ModelTextWritten, ReplyNoticeAdded, ToolCalled, ToolReturned
 from fleetlog.events.text import Text
 
 Json = dict[str, Any]
 
 MAX_LINE_BYTES = 32 * 2**20
+_RETRIES_BEFORE_NOTICE = 2
 _GRACE_S = 3  # for a CLI to exit by itself once it has given its result
 
 
@@ -50,6 +51,7 @@ class CliOutputParser:
         self.earlier_replies: list[str] = []  # final answers after which a steer made it go on
         self.is_session_suspect = False  # the CLI or the provider refused something that may be in the session
         self._has_answered = False
+        self._retries = 0  # of a model request, since the last answer
 
     def handle_line(self, line: Json) -> None:
         """Handle one parsed line of the CLI's output."""
@@ -129,17 +131,24 @@ class CliOutputParser:
             reply = f"{self.result.reply}\n\nStill running in the background, and ended with this run:{listed}"
             self.result = replace(self.result, reply=reply.lstrip())
 
+    def report_retry(self, problem: str) -> None:
+        """Say once that the CLI keeps repeating a request, which can take minutes and would look like a hang."""
+        self._retries += 1
+        if self._retries == _RETRIES_BEFORE_NOTICE:
+            notice = f"{self.backend} gets no answer from its model ({shorten(problem, 200)}), and keeps trying."
+            self._report(ReplyNoticeAdded(run=self.request.run, text=Text.of(notice)))
+
     def report_delta(self, text: str) -> None:
         self._report(TextDelta(self.request.run, self._blocks, text.encode(errors="replace").decode()))
 
     def report_text(self, text: str) -> None:
         if text.strip():
             self._blocks += 1
-            self._has_answered = True
+            self._has_answered, self._retries = True, 0
             self._report(ModelTextWritten(run=self.request.run, text=Text.of(text)))
 
     def report_call(self, call: str, name: str, arguments: object) -> None:
-        self._has_answered = True
+        self._has_answered, self._retries = True, 0
         written = Text.of(json.dumps(arguments, ensure_ascii=False))
         self._report(ToolCalled(run=self.request.run, call=str(call), name=str(name), arguments=written))
 

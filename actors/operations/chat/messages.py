@@ -24,7 +24,7 @@ from fleetlog.events.messages import (
 )
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.routing import ChatRoom, room_of_topic
-from fleetlog.events.rules.chat.waiting import describe_wait
+from fleetlog.events.rules.chat.waiting import describe_wait, wait_of
 from fleetlog.events.rules.parsing.control_words import mentions_in
 from fleetlog.events.rules.parsing.slash import slash_in
 from fleetlog.events.settings import Mode
@@ -68,6 +68,12 @@ def send_message(caller: Caller, options: SendOptions, text: str, key: str | Non
 def wait_notice(fleet: OpenInstance, agent: str, seq: int) -> str | None:
     """Return what to tell the sender of a message that waits for a run's next step, for its end, or for a limit."""
     return describe_wait(fold(fleet.log, Inbox(agent)), seq, fleet.settings)
+
+
+def is_queued(fleet: OpenInstance, agent: str, seq: int) -> bool:
+    """Say whether a message waits for the end of a turn of its conversation."""
+    inbox = fold(fleet.log, Inbox(agent))
+    return seq in inbox.turns and wait_of(inbox, inbox.turns[seq]) == "queued"
 
 
 def call_workflow(caller: Caller, message: MessageReceived, key: str | None) -> list[Record] | None:

@@ -71,6 +71,8 @@ class ClaudeOutputParser(CliOutputParser):
                 self._tasks = {task["task_id"]: task for task in tasks}
             case {"type": "system", "subtype": "api_retry", "error_status": 401}:
                 self._on_login_refused()
+            case {"type": "system", "subtype": "api_retry"}:
+                self.report_retry(f"HTTP {status}" if (status := line.get("error_status")) else "no connection")
             case {"type": "control_request", "request_id": str(request_id), "request": {"subtype": "hook_callback"}}:
                 self._before_request(request_id)
             case {"type": "control_request", "request_id": str(request_id), "request": dict(control)}:

@@ -156,7 +156,9 @@ class CodexOutputParser(CliOutputParser):
     def _on_passing_error(self, message: str) -> None:
         if _NO_REFRESH in message:
             self._has_new_login = self.renew_refused_login()  # its next tries read the login file again
-        elif "waiting for network" in message:
+            return
+        self.report_retry(message)
+        if "waiting for network" in message:
             # It would wait for ever, and these lines keep it from counting as silent.
             self._offline_tries += 1
             if self._offline_tries >= _OFFLINE_TRIES:

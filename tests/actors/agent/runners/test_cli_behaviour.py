@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fleetlog.actors.agent.runners.protocol import CancelToken, SavedSession, SessionUnusableError
 from fleetlog.actors.doctor.agents import _check_cli
 from fleetlog.events.errors import Refused
-from fleetlog.events.runs import ToolCalled, ToolReturned
+from fleetlog.events.runs import ReplyNoticeAdded, ToolCalled, ToolReturned
 from fleetlog.events.sessions import SessionLinesSaved
 from fleetlog.events.settings import BackendSettings
 from tests.support.programs import agent_cli
@@ -102,7 +102,10 @@ def test_six_seconds_of_529s_or_429s_are_ridden_out(tmp_path):
         with ModelServer() as models:
             models.status, models.outage_s = status, 6
             models.retry_as_usual(runner, home, env := models.environment(runner, home))
-            result, _ = run(runner, home.parent, own=NONE, env=env, timeout=timedelta(minutes=2))
+            result, steps = run(runner, home.parent, own=NONE, env=env, timeout=timedelta(minutes=2))
+            if runner == "claude":
+                [notice] = of_type(steps, ReplyNoticeAdded)
+                assert f"(HTTP {status}), and keeps trying" in notice.text.content
             return result.reply or result.error, len(models.requests) > 1
 
     cases = [(runner, status) for runner in ("claude", "codex", "opencode") for status in (529, 429)]

@@ -4,6 +4,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from subprocess import DEVNULL, PIPE
 from threading import Event
 
 import pytest
@@ -54,6 +55,20 @@ def test_a_message_steers_only_if_asked_and_its_reply_is_shown_once(fleet, model
     assert (joined["state"], joined["pieces"]) == ("joined", [])
     [prompted] = [step for step in api.get(f"/api/runs/r{first}").json()["steps"] if step["type"] == "run.prompted"]
     assert prompted["data"].keys() == {"run", "bytes"}
+
+
+def test_a_chat_that_does_not_steer_says_that_it_is_queued(fleet, models):
+    models.on("Paint the fence.", Step("Mixing the paint.", tool="ls", held=(held := Event())), Step("Painted."))
+    models.on("Then the gate.", Step("That too."))
+    send(fleet, "ada", "Paint the fence.")
+    eventually(lambda: "Paint the fence." in json.dumps(models.requests[-1:]))
+    with fleet.start("chat", "ada", "Then the gate.", stdin=DEVNULL, stdout=PIPE, stderr=PIPE, text=True) as chat:
+        told = chat.stderr.readline()
+        held.set()
+        assert (told.partition(".")[0], chat.stdout.read()) == (
+            "Queued: ada answers this after its turn",
+            "That too.\n",
+        )
 
 
 def test_the_commands_the_api_and_the_library_steer_when_asked_and_all_get_the_turns_answer(fleet, models, api):
