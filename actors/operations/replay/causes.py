@@ -10,6 +10,7 @@ from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import IssueEvent
 from fleetlog.events.log.protocol import EventFilter, EventLog, record_at, scan
+from fleetlog.events.messages import MessageReceived
 from fleetlog.events.runs import RunStarted
 from fleetlog.projections.task_history import TASK_STREAMS
 from fleetlog.projections.task_queries import TaskSpanQuery
@@ -102,6 +103,20 @@ def aftermath(log: EventLog, trigger: Record, agent: str, run: str | None = None
             if not run:
                 found.append(record)
             break
+    return found
+
+
+def aftermath_of_message(log: EventLog, message: Record, agent: str) -> list[Record]:
+    """Return what came of a message and, if it is a person's, of each message by which agents handed its work on."""
+    found = aftermath(log, message, agent)
+    searched = message.seq
+    # A run hands work on before it ends, or with its end.
+    while found and (until := max(record.seq for record in found) + _SAME_APPEND_SPAN) > searched:
+        for each in scan(log, EventFilter(searched, until, types=["message.received"])):
+            event = each.event
+            if isinstance(event, MessageReceived) and event.work_origin and event.work_origin.id == f"m{message.seq}":
+                found += [each, *aftermath(log, each, event.agent)]
+        searched = until
     return found
 
 

@@ -8,7 +8,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.replay import block_reasons
-from fleetlog.actors.operations.replay.causes import aftermath, cause_chain, events_of, verdict_of
+from fleetlog.actors.operations.replay.causes import aftermath, aftermath_of_message, cause_chain, events_of, verdict_of
 from fleetlog.actors.operations.replay.references import resolve
 from fleetlog.actors.operations.replay.sentences import EventDescriber
 from fleetlog.actors.operations.runs.receipts import RunReceipt
@@ -93,6 +93,7 @@ def why(caller: Caller, typed: str) -> WhyExplanation:
     records += [
         end for start in records if isinstance(start.event, RunStarted) for end in _end_of(log, start, start.event)
     ]
+    records.sort(key=lambda record: record.seq)
     shown = {r.seq: r for r in records if not _is_bookkeeping(r) or r == found}
     describer = EventDescriber(caller, any(_is_private_from(caller, record) for record in records))
     costs = {r.event.run: Usage() for r in records if isinstance(r.event, RunStarted)}
@@ -103,9 +104,7 @@ def why(caller: Caller, typed: str) -> WhyExplanation:
     known = [usage for usage in costs.values() if usage.cost_usd is not None]
     return WhyExplanation(
         subject=subject,
-        chain=[
-            CauseChainEntry(seq, _time_of(r), r.event.type, describer.describe(r)) for seq, r in sorted(shown.items())
-        ],
+        chain=[CauseChainEntry(seq, _time_of(r), r.event.type, describer.describe(r)) for seq, r in shown.items()],
         left_out=left_out,
         runs=list(costs),
         cost_usd=sum(known, Usage()).cost_usd,
@@ -124,7 +123,7 @@ def _of_event(fleet: OpenInstance, found: Record) -> tuple[list[Record], BlockRe
         case MessageReceived(workflow=str(name)) if workflow := _workflow(fleet, name):
             return [*records, *_of_workflow(fleet, name, workflow)], None
         case MessageReceived():
-            records += aftermath(log, found, event.agent)
+            records += aftermath_of_message(log, found, event.agent)
             return records, block_reasons.of_message(fleet, event.agent, found.seq)
         case JobAssigned():
             return [*records, *aftermath(log, found, event.agent)], None
