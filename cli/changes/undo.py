@@ -29,5 +29,5 @@ def undo(
         if not yes and sys.stdin.isatty():
             print_diff(f"{planned.edits.diff()}\n")
         must_confirm(f"change {what}", yes)
-        apply_undo(caller, planned)
-    say(f"Undid {planned.undoes}: {what}. `fleetlog undo {planned.name}` brings that back.")
+        staged = apply_undo(caller, planned)
+    say(f"Undid {planned.undoes}: {what}. `fleetlog undo {planned.name}` brings that back.{escape_controls(staged)}")

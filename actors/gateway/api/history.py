@@ -82,8 +82,8 @@ def undo(caller: Caller, id: str, diff: str | None = None) -> WriteResult:
     with planning_undo(caller, id) as planned:
         if diff not in (None, _shown_diff(caller, planned)):
             raise ChangedMeanwhile("The files have changed meanwhile, so nothing was done. Read the new diff.")
-        apply_undo(caller, planned)
-    notice = f"Undid {planned.undoes} in {planned.checkout}. `fleetlog undo {planned.name}` brings that back."
+        staged = apply_undo(caller, planned)
+    notice = f"Undid {planned.undoes} in {planned.checkout}. `fleetlog undo {planned.name}` brings that back.{staged}"
     return WriteResult(notice, planned.name)
 
 

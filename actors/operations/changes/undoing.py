@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetlog.actors.host.git import printable
+from fleetlog.actors.host.git import git_entries, printable
 from fleetlog.actors.host.locks import locked_unless
 from fleetlog.actors.host.snapshots.edits import EditManifest, FileEdits
 from fleetlog.actors.host.snapshots.reversal import apply_edits, plan_reversal
@@ -141,8 +141,8 @@ def _must_have_edits(caller: Caller, found: RunReceipt) -> None:
         raise Refused(f"The work of {run} is not in a checkout of yours, but on {worktree.branch}. Use git there.")
 
 
-def apply_undo(caller: Caller, planned: PlannedUndo) -> None:
-    """Change the files, and record that."""
+def apply_undo(caller: Caller, planned: PlannedUndo) -> str:
+    """Change the files, record that, and return a warning to append if git's index still differs for them."""
     caller.must_be_owner("undo a run")
     undone = RunUndone(
         undo=planned.name,
@@ -153,3 +153,15 @@ def apply_undo(caller: Caller, planned: PlannedUndo) -> None:
     )
     apply_edits(planned.edits)
     caller.log.append(AppendRequest([undone], caller.by))
+    if not (staged := _staged_among(planned.checkout, planned.edits.manifest.paths)):
+        return ""
+    return (
+        f" Git still has changes to {printable(first_few(staged))} staged, which your next commit would"
+        " take. `git add` on those files stages them as they are now."
+    )
+
+
+def _staged_among(checkout: Path, paths: list[str]) -> list[str]:
+    with suppress(Refused):  # the folder is in no repository
+        return sorted(set(paths) & set(git_entries(checkout, "diff", "--cached", "--name-only", "--no-renames", "--")))
+    return []

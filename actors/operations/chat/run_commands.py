@@ -44,8 +44,8 @@ def undo_command(screen: SlashCommandContext, argument: str) -> str | SlashComma
         diff = caller.log.masker.mask(planned.edits.diff())
         digest = sha256(diff.encode(errors="replace")).hexdigest()[:_DIGEST_CHARACTERS]
         if is_confirmed and seen in (None, digest):
-            apply_undo(caller, planned)
-            return f"Undid {planned.undoes}: {files}. /undo {planned.name} brings that back."
+            staged = apply_undo(caller, planned)
+            return f"Undid {planned.undoes}: {files}. /undo {planned.name} brings that back.{staged}"
         changed = "The files have changed meanwhile, so nothing was done. " if seen else ""
         confirm = f"/undo {planned.undoes} yes"
         large = f" {first_few(planned.left_alone)} was too large to keep a copy of." if planned.left_alone else ""

@@ -88,6 +88,14 @@ def test_later_edits_stay_and_one_that_conflicts_stops_all_of_it(fleet, shop):
     assert "eight" in (shop / "a.txt").read_text()
 
 
+def test_what_the_run_left_staged_is_named(fleet, shop):
+    shop.commit({"LICENSE": "1\n", "a.txt": "1\n"})
+    run = fleet.chat(shop, "git rm -q LICENSE; echo 2 > a.txt")
+    assert "changes to LICENSE staged" in shop("undo", run, "--yes").stdout
+    shop.git("add", "LICENSE")
+    assert shop.git("status", "--porcelain") == ""
+
+
 def test_a_file_that_was_ignored_is_not_taken_for_the_runs_own(fleet, shop):
     shop.commit({".gitignore": "data/\n"})
     shop.shell("mkdir data; echo mine > data/mine")
