@@ -25,7 +25,7 @@ from fleetlog.actors.host.processes import end_marked, find_marked
 from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.operations.runs.receipts import usage_so_far
+from fleetlog.actors.operations.runs.receipts import first_model_of, usage_so_far
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, EventConsumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
@@ -134,7 +134,13 @@ class Agent:
         error = Text.of("The agent's process ended during the run.")
         session = session_progress_of(self._consumer.log, run)
         finished = RunFinished(
-            agent=self._name, run=run, outcome="interrupted", usage=usage, error=error, session=session
+            agent=self._name,
+            run=run,
+            outcome="interrupted",
+            usage=usage,
+            model=first_model_of(self._consumer.log, run),
+            error=error,
+            session=session,
         )
         self._finish(work, RunConclusion(finished))
 

@@ -11,7 +11,7 @@ from fleetlog.actors.instance.vault import stamp
 from fleetlog.actors.operations.audit.backup_files import LOG, BackupManifest, open_backup
 from fleetlog.actors.operations.audit.held_items import open_items
 from fleetlog.actors.operations.principal import OPERATOR
-from fleetlog.actors.operations.runs.receipts import usage_so_far
+from fleetlog.actors.operations.runs.receipts import first_model_of, usage_so_far
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.control import FleetRestored
 from fleetlog.events.errors import Refused
@@ -108,7 +108,15 @@ def hold_open_work(log: SqliteEventLog, earlier_root: str, reason: str) -> None:
         for work in [work for work in folds.add(Inbox(agent)).work if work.run]:
             run = str(work.run)
             usage = usage_so_far(log, run)
-            finished = RunFinished(agent=agent, run=run, outcome="interrupted", usage=usage, error=error, drained=True)
+            finished = RunFinished(
+                agent=agent,
+                run=run,
+                outcome="interrupted",
+                usage=usage,
+                model=first_model_of(log, run),
+                error=error,
+                drained=True,
+            )
             job = work.assigned if isinstance(work, Job) else None
             start = record_at(log, work.started or 0)
             assert start and isinstance(start.event, RunStarted)  # noqa: PT018

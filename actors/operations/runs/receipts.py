@@ -162,6 +162,13 @@ def usage_so_far(log: EventLog, run: str) -> Usage:
     return usage
 
 
+def first_model_of(log: EventLog, run: str) -> str | None:
+    """Return the model of a run's first request, for a run that was cut off before its runner could name one."""
+    steps = (record.event for record in scan(log, EventFilter(streams=[run_stream(run)], types=["run.usage"])))
+    requests = (step.request for step in steps if isinstance(step, UsageReported))
+    return next((request.model for request in requests if request and request.model), None)
+
+
 def steps_of_all_attempts(log: EventLog, run: str, until: int | None = None) -> list[Event]:
     """Return a run's steps, after those of the earlier attempts that it resumed."""
     steps = list[Event]()
