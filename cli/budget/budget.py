@@ -6,7 +6,13 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.budget.readings import record_reading, set_billed_caps
-from fleetlog.actors.operations.budget.status import HOW_TO_POLL, BudgetStatus, budget_status, describe_billed_caps
+from fleetlog.actors.operations.budget.status import (
+    HOW_TO_POLL,
+    BudgetStatus,
+    all_budget_statuses,
+    budget_status,
+    describe_billed_caps,
+)
 from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.budget import reports, whatif
 from fleetlog.cli.context import as_caller, note_time
@@ -57,19 +63,29 @@ def cap(
 
 
 @budget.command()
-def status(backend: Backend = "claude", account: Account = None, at: At = None, output: Format = "text") -> None:
+def status(
+    backend: Annotated[
+        str | None, typer.Option(help=f"{one_of(AGENT_CLIS)}. If left out, all in use, but claude in JSON.")
+    ] = None,
+    account: Account = None,
+    at: At = None,
+    output: Format = "text",
+) -> None:
     """Show each window against its pace, which work the gate lets through, and the caps."""
     with as_caller(at) as caller:
-        found = budget_status(caller, backend, account)
+        if account or output == "json":
+            statuses = [budget_status(caller, backend or "claude", account)]
+        else:
+            statuses = all_budget_statuses(caller, backend)
+        found = statuses[0]
         if output == "json":
             print_json(found)
             return
-        others = [budget_status(caller, backend, name) for name in found.accounts[1:] if not account]
         settings, zone, now = caller.settings, caller.zone, caller.now()
     for hold in found.holds:
         until = f" It lifts {_when(hold.until, now, zone)}." if hold.until else ""
         say(typer.style(escape_controls(f"{hold.reason}{until}"), fg="red") + "\n")
-    for each in (found, *others):
+    for each in statuses:
         _print_account(each, now, zone)
         if each.stale and not settings.budget.poll:
             say(f"\nA stale reading misses what you have used since. `{HOW_TO_POLL}` keeps it fresh.")

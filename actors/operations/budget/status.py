@@ -102,6 +102,11 @@ class BudgetReader:
         names = dict.fromkeys([*used, *read & {DEFAULT_ACCOUNT}] or [DEFAULT_ACCOUNT])
         return sorted(names, key=lambda name: (name not in read, name != DEFAULT_ACCOUNT))
 
+    def backends(self) -> tuple[str, ...]:
+        """Return the agent CLIs that an agent uses or that have been read, or else Claude Code."""
+        known = {each.backend for each in accounts_in_use(self._settings)} | set(self._quota.readings)
+        return tuple(backend for backend in AGENT_CLIS if backend in known) or ("claude",)
+
     def statuses(self, backends: tuple[str, ...] = AGENT_CLIS) -> list[BudgetStatus]:
         return [self.status(ModelAccount(backend, name)) for backend in backends for name in self.accounts(backend)]
 
@@ -180,6 +185,12 @@ def budget_status(fleet: OpenInstance, backend: str = "claude", account: str | N
     reader, backend = BudgetReader(fleet), known_backend(backend)
     name = known_account(fleet.settings, backend, account) if account else reader.accounts(backend)[0]
     return reader.status(ModelAccount(backend, name))
+
+
+def all_budget_statuses(fleet: OpenInstance, backend: str | None) -> list[BudgetStatus]:
+    """Report every account of a backend, or of all those in use."""
+    reader = BudgetReader(fleet)
+    return reader.statuses((known_backend(backend),) if backend else reader.backends())
 
 
 def quota_statuses(fleet: OpenInstance) -> list[BudgetStatus]:
