@@ -38,7 +38,9 @@ def check_backend(fleet: OpenInstance, agent: str, backend: BackendSettings) -> 
         account_of(fleet.settings, agent, backend), fleet.now()
     )
     if parking and parking.outcome == "login":
-        raise Refused(f"Its last run was refused for its login. Log {backend.runner} in again, or renew its key.")
+        raise Refused(
+            f"The last run on its account was refused for the login. Log {backend.runner} in again, or renew its key."
+        )
     runner = RUNNERS[backend.runner]
     if runner.traits.calls_model:
         endpoint = fleet.recorder.endpoint(agent, backend.model or "")

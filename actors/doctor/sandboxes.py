@@ -180,7 +180,8 @@ class _SandboxHostComparison:
         withheld = {each.file: each for each in view.withheld if not self.request.env.get(each.variable)}
         for each in (each for each in withheld.values() if each.variable != "NAME"):
             names = first_few(each.names, _MAX_NAMED)
-            detail = f"It is shown without {names}. To grant that, put {each.variable} in .env and run"
+            named = ", with the registry's name for NAME," if "_NAME_" in each.variable else ""
+            detail = f"It is shown without {names}. To grant that, put {each.variable}{named} in .env and run"
             yield DoctorFinding(
                 f"{self.agent}: {self._short(each.file)}", True, f"{detail} {self._grant_command(each.variable)}."
             )

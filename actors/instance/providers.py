@@ -29,7 +29,7 @@ def endpoint(settings: Settings, model: str, lookup: Lookup) -> ModelEndpoint:
     variables = (provider_settings.key_var,) if provider_settings.key_var else default_variables
     key_var = next(filter(lookup, variables), None)
     if variables and not key_var:
-        raise Refused(f"{model} needs a key. Put {variables[0]}=… in .env.")
+        raise Refused(f"{model} needs a key. Put {variables[0]}=… in the instance's .env.")
     key = lookup(key_var) if key_var else None
     if key and not (key.isascii() and key.isprintable()):
         raise Refused(f"{key_var} holds characters that no key has. Copy it into .env again.")

@@ -63,6 +63,7 @@ def demo(
     say("  fleetlog up --detach")
     say("  fleetlog web      # prints a sign-in link")
     say("  fleetlog down     # when you have seen enough")
+    say("  unset FLEETLOG_ROOT")
 
 
 def _run_tour(caller: Caller) -> None:

@@ -48,6 +48,8 @@ def _describe(log: EventLog, event: Event) -> str | None:
             return read_string(log, reason)
         case tasks.TaskSkipped(task=task) | tasks.TaskDeferred(task=task):
             return f"{task} is put off."
+        case tasks.TaskAsked(task=task, question=question):
+            return f"{task} waits for `fleetlog task answer {task} TEXT`. It asks: {read_string(log, question)}"
         case tasks.TaskReleased(task=task, outcome=outcome):
             return f"{task} is back on the board{f' ({outcome})' if outcome else ''}."
     return None

@@ -21,7 +21,8 @@ FIRST_AGENT = "assistant"
 HOW_TO_GET_A_RUNNER = (
     "There is no agent yet, since no agent CLI, API key or Ollama was found. Install a CLI, and log in to it:\n"
     + "".join(f"  {traits_of(name).install_command}\n" for name in AGENT_CLIS)
-    + "Or put ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY in .env, or start Ollama and pull a model.\n"
+    + "Or put ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY in the instance's .env,"
+    + " or start Ollama and pull a model.\n"
     + "Then run `fleetlog agent create NAME`. Any other program can be an agent too, with --command."
 )
 

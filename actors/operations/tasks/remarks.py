@@ -22,8 +22,8 @@ Delivery = Literal["next_step", "after_this_run", "next_run", "with_its_plan"]
 _SENTENCES: dict[Delivery, str] = {
     "next_step": "{task} is running, and hears it at its next step.",
     "after_this_run": "{task} is on a runner that cannot be steered, so it is queued. Another run follows with it.",
-    "next_run": "{task} has it in its next run.",
-    "with_its_plan": "{task} has it in its next run, which waits for `fleetlog run`.",
+    "next_run": "{task} is told that in its next run.",
+    "with_its_plan": "{task} is told that in its next run, which waits for `fleetlog run`.",
 }
 
 

@@ -34,8 +34,8 @@ _BOOKKEEPING = frozenset(
     """
     agent-color agent-evicted agent-live agent-name agent-setting ai-title api-request api-request-blob
     api-request-shape atis-latch attribution-snapshot call-started content-replacement custom-title file-history-delta
-    file-history-snapshot last-prompt mode permission-mode pr-link progress queue-operation summary system tag
-    tools-used worktree-state
+    file-history-snapshot last-prompt mode permission-mode pr-link progress queue-operation session-owner summary
+    system tag tools-used worktree-state
     """.split()  # noqa: SIM905 - a list would take a page
 )
 _NOT_TYPED = ("<local-command-", "<bash-stdout>", "<bash-stderr>", "<task-notification>", "[Request interrupted")

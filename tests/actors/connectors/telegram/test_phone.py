@@ -159,7 +159,7 @@ def test_a_question_is_answered_through_its_button_and_only_once(fleet, telegram
     question = telegram.posted("Which colour?")
     telegram.tap(question, "Answer")
     prompt = prompt_with(fleet, telegram, "What is your answer to T-1?")
-    assert telegram.ask("Teal.", ADA, reply_to=prompt)["text"] == "T-1 has it in its next run."
+    assert telegram.ask("Teal.", ADA, reply_to=prompt)["text"] == "T-1 is told that in its next run."
     assert "has changed meanwhile" in telegram.tap(question, "Answer")
     assert [(said(fleet, each.event.text), each.event.answers) for each in records(fleet, "task.told")] == [
         ("Teal.", True)

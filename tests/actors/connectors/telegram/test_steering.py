@@ -62,7 +62,7 @@ def test_a_reply_to_a_tasks_post_goes_to_the_task_until_it_is_done(parts):
     assert [each.event.task for each in records(fleet, "telegram.queued")[-2:]] == ["T-1", "T-1"]
     messages = len(records(fleet, "message.received"))
 
-    assert telegram.ask("Green, please.", thread=ADA, reply_to=question)["text"] == "T-1 has it in its next run."
+    assert telegram.ask("Green, please.", thread=ADA, reply_to=question)["text"] == "T-1 is told that in its next run."
     assert said(fleet, wait_for(fleet, "task.told", answers=True).text) == "Green, please."
     assert len(records(fleet, "message.received")) == messages
     fleet("heartbeat")
