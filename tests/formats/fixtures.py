@@ -1,6 +1,7 @@
 """The backups that each released format is tested on, and the making of one for the current format."""
 
 import json
+import shutil
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,7 +33,9 @@ def make(folder):
         }
         with fleetlog.caller() as caller:
             receipts = {run: receipt_as_dict(caller.log, receipt(caller, run)) for run in runs}
-            expected["head"] = back_up(caller, folder / f"{FORMAT}.zip", with_env=False).head
+            # The log records where a backup goes, and must not name the checkout.
+            expected["head"] = back_up(caller, backup := Path(scratch, f"{FORMAT}.zip"), with_env=False).head
+        shutil.copyfile(backup, folder / backup.name)
     expected["runs"] = {
         run: [each["outcome"], each["reply"], each["cost_usd"], len(each["prompt"]["user"])]
         for run, each in receipts.items()
