@@ -1,6 +1,29 @@
 """Amounts of money, any of which may be unknown."""
 
 from collections.abc import Iterable
+from typing import TypedDict
+
+from msgspec import Struct
+
+
+class CostFigures(TypedDict):
+    """The keyword arguments that give a row its cost."""
+
+    cost_usd: float | None
+    billed_usd: float | None
+    estimated_usd: float | None
+
+
+class RowWithCost(Struct, frozen=True, kw_only=True):
+    """The base of rows that show a cost."""
+
+    cost_usd: float | None
+    billed_usd: float | None  # of that cost. A subscription covers the rest
+    estimated_usd: float | None  # of that cost
+
+    @property
+    def cost(self) -> str:
+        return format_cost(self.cost_usd, self.billed_usd, self.estimated_usd)
 
 
 def format_usd(usd: float | None) -> str:

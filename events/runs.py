@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 from fleetlog.events.event import AgentEvent, Event, run_stream
-from fleetlog.events.money import format_cost
+from fleetlog.events.money import CostFigures, format_cost
 from fleetlog.events.origins import WorkOrigin
 from fleetlog.events.settings import Mode, Sandbox
 from fleetlog.events.text import Text
@@ -60,6 +60,10 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def cost(self) -> str:
         return format_cost(self.cost_usd, self.billed_usd, self.estimated_usd)
+
+    @property
+    def figures(self) -> CostFigures:
+        return CostFigures(cost_usd=self.cost_usd, billed_usd=self.billed_usd, estimated_usd=self.estimated_usd)
 
     def __add__(self, other: "Usage") -> "Usage":
         figures = zip(self.__struct_fields__, astuple(self), astuple(other), strict=True)

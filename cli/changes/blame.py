@@ -13,7 +13,6 @@ from fleetlog.actors.operations.tasks.change_rows import TEST_RESULTS
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import escape_controls, note, one_line, print_json, say
-from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
@@ -64,9 +63,7 @@ def _print_run(run: BlamedRun, zone: tzinfo) -> None:
             ("review", f"{review.status}{into}, {format_local(review.since, zone)}; tests {TEST_RESULTS[review.tests]}")
         )
         facts += (("comment", comment) for comment in review.comments if comment not in run.comments)
-    whole = (
-        f" ({format_usd(review.cost_usd)} for the whole change)" if review and review.cost_usd != run.cost_usd else ""
-    )
-    facts += [("cost", format_usd(run.cost_usd) + whole), ("more", f"fleetlog replay {run.run}")]
+    whole = f", and {review.cost} for the whole change" if review and review.cost_usd != run.cost_usd else ""
+    facts += [("cost", run.cost + whole), ("more", f"fleetlog replay {run.run}")]
     for name, value in facts:
         say(f"  {typer.style(name.ljust(8), dim=True)} {one_line(value, 300)}")

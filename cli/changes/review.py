@@ -16,7 +16,6 @@ from fleetlog.cli.changes.diffs import print_diff
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import escape_controls, indented, note, one_line, print_json, say, warn
 from fleetlog.events.errors import Refused
-from fleetlog.events.money import format_usd
 from fleetlog.events.quantities import counted
 from fleetlog.events.rules.parsing.control_words import without_control_words
 
@@ -60,7 +59,7 @@ def _heading(row: ChangeRow) -> str:
         row.agent,
         row.size,
         tests,
-        f"cost {format_usd(row.cost_usd)}",
+        f"cost {row.cost}",
     ]
     if row.hold:
         facts.append(typer.style(f"held: {row.hold}", fg="yellow"))

@@ -6,7 +6,7 @@ from fleetlog.actors.operations.chat import parts
 from fleetlog.actors.operations.chat.edit_diffs import edit_diff
 from fleetlog.cli.changes.diffs import DIFF_COLOURS
 from fleetlog.cli.output import escape_controls, one_line
-from fleetlog.events.money import format_usd
+from fleetlog.events.money import format_cost
 from fleetlog.events.rules.chat.approvals import verdict
 
 _DIFF_LINES = 40
@@ -34,7 +34,9 @@ def format_part(part: parts.AnyPart, width: int = 100) -> Text:
         case parts.ApprovalAnswerPart():
             return Text(f"  · {part.id} is {verdict(part.approved)}.", style="dim")
         case parts.TurnDonePart():
-            cost = "" if part.cost_usd is None else f", {format_usd(part.cost_usd)}"
+            cost = (
+                "" if part.cost_usd is None else f", {format_cost(part.cost_usd, part.billed_usd, part.estimated_usd)}"
+            )
             return Text(f"  · {part.run}{cost}", style="dim")
         case parts.TurnFailurePart(outcome="stopped"):
             return Text("  · stopped", style="dim")

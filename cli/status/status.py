@@ -11,7 +11,6 @@ from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller, instance, unchecked_caller
 from fleetlog.cli.output import escape_controls, one_line, print_json, print_table, say
 from fleetlog.events.duration import format_duration
-from fleetlog.events.money import format_usd
 from fleetlog.events.quantities import counted
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.projections.spending import SpendRow
@@ -122,6 +121,6 @@ def _issue_row(issue: IssueStatusRow, now: datetime) -> list[str]:
         why = issue.block_reason.reason
     else:
         why = issue.pull or "ready"
-    cost = "-" if issue.cost_usd is None else format_usd(issue.cost_usd)
+    cost = "-" if issue.cost_usd is None else issue.cost
     time = format_duration(now - min(issue.since, now))
     return [one_line(cell, 60) for cell in (issue.identifier, issue.state, time, issue.agent, cost, issue.title, why)]

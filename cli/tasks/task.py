@@ -21,11 +21,10 @@ from fleetlog.cli.output import indented, note, one_line, print_json, print_tabl
 from fleetlog.cli.runs.runs import print_runs
 from fleetlog.cli.tasks import add_update, claims, remarks
 from fleetlog.events.errors import Refused
-from fleetlog.events.money import format_cost, format_usd
+from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.control_words import without_control_words
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.runs import Usage
 from fleetlog.projections.runs import RunsQuery
 
 app = typer.Typer()
@@ -109,7 +108,6 @@ def show(task: str, output: Format = "text") -> None:
         print_json({**shown, "reply": outcome.reply, "kept": outcome.kept, "remarks": told, "runs": runs})
         return
     say(f"{typer.style(row.id, bold=True)} {indented(row.title).strip()}")
-    used = sum((run.usage for run in runs), Usage())
     facts = {
         "status": f"{row.status} ({_why(row, zone)})",
         "claim": row.lease_until and f"{row.claim}, until {format_local(row.lease_until, zone)}",
@@ -129,8 +127,7 @@ def show(task: str, output: Format = "text") -> None:
         "failures": row.failures,
         "trouble": row.trouble,
         "last try": row.last_failure != row.trouble and row.last_failure,
-        "cost": row.cost_usd is not None
-        and format_cost(row.cost_usd, 0 if used.billed_usd == 0 else None, used.estimated_usd),
+        "cost": row.cost_usd is not None and row.cost,
         "money cap": row.max_usd and format_usd(row.max_usd),
         "token cap": row.max_tokens,
     }

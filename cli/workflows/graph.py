@@ -7,7 +7,6 @@ import typer
 from fleetlog.actors.operations.tasks.board import TaskRow
 from fleetlog.actors.operations.workflows.progress import WorkflowRow
 from fleetlog.cli.output import indented, one_line, say
-from fleetlog.events.money import format_usd
 from fleetlog.events.rules.workflows.plans import topological_order
 
 _MARKS = {"done": ("✓", "green"), "claimed": ("●", "cyan"), "parked": ("✗", "red"), "open": ("○", None)}
@@ -28,7 +27,7 @@ def draw(workflow: WorkflowRow) -> None:
         ended = ", shipped"
     else:
         ended = "" if workflow.status in ("open", "done") else f", {workflow.status}"
-    cost = "" if workflow.cost_usd is None else f", {format_usd(workflow.cost_usd)}"
+    cost = "" if workflow.cost_usd is None else f", {workflow.cost}"
     say(f"{typer.style(workflow.id, bold=True)} {one_line(workflow.title)}")
     say(f"{bar(workflow.done, workflow.total)}{cost}{ended}")
     rows = {row.id: row for row in workflow.tasks}

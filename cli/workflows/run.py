@@ -22,7 +22,6 @@ from fleetlog.cli.output import fail, note, one_line, print_json, say, warn
 from fleetlog.cli.workflows.live import watch
 from fleetlog.cli.workflows.options import HERE, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import must_not_be_paused, plan_lock, shared_fleet
-from fleetlog.events.money import format_usd
 from fleetlog.events.quantities import counted
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
@@ -78,7 +77,7 @@ def run(
         if output == "json":
             print_json(row)
         else:
-            cost = "" if row.cost_usd is None else f", for {format_usd(row.cost_usd)}"
+            cost = "" if row.cost_usd is None else f", for {row.cost}"
             say(f"{row.id}: {row.done} of {counted(row.total, 'task')} done{cost}.")
         if waiting := [each.id for each in row.tasks if each.change and each.change.status == "waiting"]:
             note(f"Waiting for review: {', '.join(waiting)}. `fleetlog review` shows their changes.")

@@ -11,7 +11,6 @@ from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
 from fleetlog.cli.workflows.options import HERE, Repository
 from fleetlog.events.errors import Refused
-from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
@@ -37,7 +36,7 @@ def list_(output: Format = "text") -> None:
             row.status,
             f"{row.done}/{row.total}",
             format_local(row.begun, zone),
-            "-" if row.cost_usd is None else format_usd(row.cost_usd),
+            "-" if row.cost_usd is None else row.cost,
             one_line(row.title, 60),
         ]
         for row in rows

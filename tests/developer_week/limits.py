@@ -21,7 +21,7 @@ def outrun_the_pace(desk):
     desk.models.quota.seven_day = 60
     at_the_desk = {"cwd": desk.node, "env": desk.machine.env, "stdin": subprocess.DEVNULL, "capture_output": True}
     subprocess.run(BARE["codex"], check=True, **at_the_desk)
-    eventually(lambda: "60.0%" in fleet("budget", "status", "--backend", "codex").stdout, 120)
+    eventually(lambda: "60.0%" in fleet("budget", "status").stdout, 120)
 
     task = fleet.json("task", "add", "Tidy the changelog", "--agent", "bo", "--priority", "low")["id"]
     fleet("heartbeat", "--wait")
@@ -45,7 +45,9 @@ def stop_a_rally(desk):
     desk.telegram.posted("which is the limit")
     eventually(lambda: len(desk.events("message.replied", before)) == 5)
     assert [each.agent for each in desk.events("run.started", before)] == ["ada", "bo", "ada", "bo", "ada"]
-    assert len(desk.events("alert.raised", before)) == 1
+    [alert] = desk.events("alert.raised", before)
+    rally = fleet.json("why", re.search(r"message (\d+)", said(fleet, alert.text))[1])["runs"]
+    assert rally == [each.run for each in desk.events("run.started", before)]
 
 
 def stop_a_paid_loop(desk):
@@ -74,4 +76,5 @@ def restart_in_mid_run(desk):
 
     fleet("up", "--detach", "--port", 0)
     assert (said(fleet, closing(fleet, seq).text), "counted 5" in desk.last_request) == ("Built.", True)
-    assert wait_for(fleet, "run.finished", run=f"r{seq}").outcome == "interrupted"
+    cut_off = wait_for(fleet, "run.finished", run=f"r{seq}")
+    assert (cut_off.outcome, cut_off.model) == ("interrupted", desk.events("run.finished", agent="ada")[-1].model)

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.developer_week.desk import FIND_SECRETS, INDEX, KEYS, shell
@@ -42,7 +43,7 @@ def work_five_tasks(desk):
         title = desk.models.on(f"Night task {number}.", *steps)
         added = fleet("task", "add", title, "--agent", agent, *flags, cwd=project)
         assert "will not see your uncommitted work" in added.stderr
-    fleet("heartbeat", "--wait", timeout=250)
+    assert "It asks: Five or six?" in fleet("heartbeat", "--wait", timeout=250).stdout
 
     waiting = {row["task"]: (row["tests"], row["files"], row["built_on"]) for row in fleet.json("review")}
     assert waiting == {f"T-{number}": ("passed", 1, ["T-1"] * (number == 2)) for number in range(1, 5)}
@@ -81,10 +82,12 @@ def review_from_the_phone(desk):
     assert desk.machine.shell(f"git -C remote.git show {branch}:five.txt") == "5"
     assert (_uncommitted(desk), (desk.node / "FOUR.md").exists()) == (desk.uncommitted, False)
     assert (desk.python / KEYS).read_text().endswith("ONE = 1\nTWO = 2\n")
-    assert [row["task"] for row in desk.fleet.json("review")] == ["T-5"]
+    [left] = desk.fleet.json("review")
+    assert (left["task"], left["cost_usd"]) == ("T-5", pytest.approx(desk.fleet.json("why", "T-5")["cost_usd"]))
+    assert " notional" in desk.fleet("review", "--list").stdout
 
 
 def _settle(page, task, button, status):
     visit(page, f"review/{task}")
     press(page, button)
-    expect(page.locator(".lead")).to_contain_text(status)
+    expect(page.locator(".lead .pill").first).to_have_text(status)

@@ -16,10 +16,11 @@ from fleetlog.actors.operations.views import query_views
 from fleetlog.events import transcripts
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import EventLog, read_string, record_at
+from fleetlog.events.money import RowWithCost
 from fleetlog.projections.transcripts import TranscriptEditsQuery
 
 
-class BlamedRun(Struct, frozen=True, kw_only=True):
+class BlamedRun(RowWithCost, frozen=True, kw_only=True):
     """A run, or a turn of one of the operator's own sessions, that wrote some of a file's lines."""
 
     run: str  # for a turn, the transcript's id by way of its prompt
@@ -27,7 +28,6 @@ class BlamedRun(Struct, frozen=True, kw_only=True):
     runner: str
     model: str | None
     time: datetime
-    cost_usd: float | None
     task: str | None
     message: int | None  # its seq
     asked_by: str | None
@@ -78,7 +78,7 @@ def describe_edit(log: EventLog, edit: OwnEdit) -> BlamedRun:
         runner=prompt.cli,
         model=nearest.model if nearest else None,
         time=prompt.occurred_at,
-        cost_usd=usage_in(steps).cost_usd,
+        **usage_in(steps).figures,
         task=None,
         message=turn[0].seq,
         asked_by=OPERATOR,

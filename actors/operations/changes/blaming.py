@@ -295,7 +295,7 @@ def _describe(caller: Caller, board: Board, changes: dict[str, Change], found: R
         runner=started.runner,
         model=found.model,
         time=found.start.time,
-        cost_usd=usage_of(found).cost_usd,
+        **usage_of(found).figures,
         task=started.task,
         message=None if started.task else found.trigger.seq,
         asked_by=asked_by,

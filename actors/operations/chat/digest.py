@@ -15,7 +15,6 @@ from fleetlog.actors.operations.chat.reports import (
 )
 from fleetlog.actors.operations.chat.slash_context import SlashCommandReply
 from fleetlog.actors.operations.status.overview import DoneTask, Overview, overview
-from fleetlog.events.money import format_usd
 from fleetlog.events.rules.chat.chat_wording import cap_raises_in, with_slash_commands
 from fleetlog.events.text import excerpt
 
@@ -70,7 +69,7 @@ def _needs(caller: Caller, found: Overview) -> list[tuple[list[str], int, str]]:
 
 
 def _done_line(done: DoneTask) -> str:
-    cost = "" if done.cost_usd is None else f", {format_usd(done.cost_usd)}"
+    cost = "" if done.cost_usd is None else f", {done.cost}"
     return f"{done.task}{_title(done.title)} ({done.agent}{cost})"
 
 

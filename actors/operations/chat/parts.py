@@ -19,7 +19,6 @@ from fleetlog.events.messages import (
     MessageReplied,
     MessageSeen,
 )
-from fleetlog.events.money import sum_known
 from fleetlog.events.rules.chat.inbox import sender_of
 from fleetlog.events.rules.parsing.tool_calls import parse_arguments, subject_of
 
@@ -94,6 +93,8 @@ class TurnDonePart(MessagePart, frozen=True, tag="done"):
     cwd: str
     run: str
     cost_usd: float | None
+    billed_usd: float | None
+    estimated_usd: float | None
 
 
 class TurnFailurePart(MessagePart, frozen=True, tag="error"):
@@ -126,14 +127,14 @@ class MessagePartBuilder:
         self.context_tokens: int | None = None
         self._log, self._session = log, session
         self._ended: runs.RunFinished | None = None
-        self._costs: dict[str, float] = {}
+        self._usages: dict[str, runs.Usage] = {}  # by run
         self._block = 0
         self._streamed = list[str]()
         self._last_text = ""
 
     @property
-    def cost_usd(self) -> float | None:
-        return sum_known(self._costs.values())
+    def usage(self) -> runs.Usage:
+        return sum(self._usages.values(), runs.Usage())
 
     def of(self, followed: Iterable[Record | TextDelta | None]) -> Iterator[AnyPart | None]:
         """Yield the parts of a stream of records and deltas. A None passes through, so that a reader can time out."""
@@ -170,8 +171,8 @@ class MessagePartBuilder:
                 yield ToolResultPart(seen.call, read_string(log, seen.output), seen.is_error)
             case runs.ModelAnswered():
                 self.context_tokens = seen.context_tokens
-            case runs.UsageReported(usage=runs.Usage(cost_usd=float(cost))):
-                self._costs[seen.run] = cost
+            case runs.UsageReported():
+                self._usages[seen.run] = seen.usage
             case runs.ReplyNoticeAdded(text=text) | MessageProgressNoted(text=text):
                 yield ReplyNoticePart(read_string(log, text))
             case runs.ContextCompacted():
@@ -190,13 +191,14 @@ class MessagePartBuilder:
                 self._ended = seen
                 self.context_tokens = (seen.session and seen.session.context_tokens) or self.context_tokens
                 if seen.usage.cost_usd is not None:
-                    self._costs[seen.run] = seen.usage.cost_usd
+                    self._usages[seen.run] = seen.usage
                 yield from self._end_block(self._unwritten(seen))
             case MessageReplied():
                 # No run was followed to a workflow's reply, or to that of a run which took over from the one joined.
                 is_shown = self.started or (self._ended and self._ended.outcome == "ok")
                 yield from self._end_block("" if is_shown else read_string(log, seen.text))
-                yield TurnDonePart(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
+                folder = self.started.workdir if self.started else ""
+                yield TurnDonePart(self._session, folder, seen.run, **self.usage.figures)
             case MessageFailed():
                 yield TurnFailurePart(describe_failure(log, seen), seen.outcome)
 

@@ -75,6 +75,8 @@ class SessionTurn(Struct, frozen=True, kw_only=True, rename="camel"):
     blocks: int  # how many texts that run has finished
     pieces: list[AnyPart]
     cost_usd: float | None
+    billed_usd: float | None = None
+    estimated_usd: float | None = None
     context_tokens: int | None
 
 
@@ -168,7 +170,7 @@ def _turn(log: SqliteEventLog, session_id: SessionId, record: Record, wait: str 
         run=builder.started.run if builder.started else None,
         blocks=builder.blocks,
         pieces=parts,
-        cost_usd=builder.cost_usd,
+        **builder.usage.figures,
         context_tokens=builder.context_tokens,
     )
 

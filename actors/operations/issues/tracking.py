@@ -14,7 +14,7 @@ from fleetlog.events.event import Event, Record
 from fleetlog.events.linear import IssueWritesDiscarded, IssueWritesRetried
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import read_string, record_at
-from fleetlog.events.money import sum_known
+from fleetlog.events.money import RowWithCost, sum_known
 from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
@@ -28,7 +28,7 @@ from fleetlog.projections.issues import IssueHistoriesQuery
 from fleetlog.projections.runs import RunRow, RunsQuery
 
 
-class IssueStatusRow(Struct, frozen=True, kw_only=True):
+class IssueStatusRow(RowWithCost, frozen=True, kw_only=True):
     """The current state of an issue that the fleet watches."""
 
     identifier: str
@@ -41,7 +41,6 @@ class IssueStatusRow(Struct, frozen=True, kw_only=True):
     block_reason: BlockReason | None = field(name="holdup")
     pull: str | None
     waits_for: str | None  # what keeps it from Done, once it is shipped
-    cost_usd: float | None
 
 
 class IssueTimeline(Struct, frozen=True, kw_only=True):
@@ -73,7 +72,7 @@ def watched_issues(fleet: OpenInstance, scheduler: SchedulerState) -> list[Issue
             block_reason=block_reason_of(scheduler, task, locks, now) if issue.state.column in QUEUE_COLUMNS else None,
             pull=f"#{issue.pull.number} {issue.pull.status}" if issue.pull else None,
             waits_for=_wait_of(fleet, scheduler, issue),
-            cost_usd=issue.usd,
+            **issue.usage.figures,
         )
         for task, issue in sorted(scheduler.board.issues, key=lambda pair: serving_order(pair[0]))
         if issue.state.column != "other"

@@ -16,11 +16,12 @@ from fleetlog.actors.operations.tasks.change_rows import ChangeRow
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, EventLog, read_string, scan
-from fleetlog.events.money import sum_known
+from fleetlog.events.money import RowWithCost
 from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.control import ORIGIN_ALERT, FleetControlState
 from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.runs import Usage
 from fleetlog.events.tasks import BOARD, REMINDERS, SCRIPTS, TaskCompleted
 from fleetlog.events.text import Text, excerpt
 from fleetlog.projections.runs import RunRow, RunsQuery
@@ -39,15 +40,14 @@ class WaitingTask(Struct, frozen=True):
     text: str  # its question, or why it is parked
 
 
-class DoneTask(Struct, frozen=True):
-    """A task's completion."""
+class DoneTask(RowWithCost, frozen=True):
+    """A task's completion, with the cost of its runs in the period."""
 
     task: str
     title: str
     agent: str
     time: datetime
     summary: str | None
-    cost_usd: float | None  # of its runs in the period
 
 
 class OpenWork(Struct, frozen=True):
@@ -143,9 +143,9 @@ def _problems(caller: Caller, status: FleetStatus, control: FleetControlState) -
 
 
 def _done(log: EventLog, completions: list[tuple[datetime, TaskCompleted]], runs: list[RunRow]) -> list[DoneTask]:
-    costs = defaultdict[str | None, list[float | None]](list)
+    costs = defaultdict[str | None, Usage](Usage)
     for run in runs:
-        costs[run.charged_to].append(run.cost_usd)
+        costs[run.charged_to] += run.usage
     return [
         DoneTask(
             each.task,
@@ -153,7 +153,7 @@ def _done(log: EventLog, completions: list[tuple[datetime, TaskCompleted]], runs
             each.agent,
             time,
             _line(log, each.summary) if each.summary else None,
-            sum_known(costs[each.task]),
+            **costs[each.task].figures,
         )
         for time, each in completions
     ]

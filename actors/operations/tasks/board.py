@@ -16,6 +16,7 @@ from fleetlog.actors.operations.tasks.titles import TitleReader
 from fleetlog.events.errors import NotFound, did_you_mean
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import read_string
+from fleetlog.events.money import RowWithCost
 from fleetlog.events.rules.parsing.times import format_resolved
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
@@ -31,7 +32,7 @@ Which = Literal["active", "open", "all"]
 TaskStatus = Literal["open", "claimed", "parked", "done"]
 
 
-class TaskRow(Struct, frozen=True, kw_only=True):
+class TaskRow(RowWithCost, frozen=True, kw_only=True):
     """A task as it is listed, with its texts in place."""
 
     id: str
@@ -66,7 +67,6 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     failures: int
     trouble: str | None
     last_failure: str | None
-    cost_usd: float | None  # since it was last completed or reopened
     workflow: str | None
     step_kind: StepKind | None = field(name="duty")
     criteria: tuple[str, ...]
@@ -204,7 +204,7 @@ def _row(
         failures=task.failures,
         trouble=read_string(fleet.log, task.trouble) if task.trouble else None,
         last_failure=read_string(fleet.log, task.last_failure) if task.last_failure else None,
-        cost_usd=task.usd,
+        **task.usage.figures,
         change=change_row(fleet.log, scheduler.board, change),
         workflow=spec.role.workflow if spec.role else None,
         step_kind=spec.role.kind if spec.role else None,

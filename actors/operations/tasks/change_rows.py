@@ -3,10 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
-
 from fleetlog.events.changes import Diffstat, LeftoverWorkKept, TestVerdict
 from fleetlog.events.log.protocol import EventLog, read_string, read_strings
+from fleetlog.events.money import RowWithCost
 from fleetlog.events.quantities import counted
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.change_state import Change
@@ -23,7 +22,7 @@ _STATUSES: dict[str, ChangeStatus] = {
 }
 
 
-class ChangeRow(Struct, frozen=True, kw_only=True):
+class ChangeRow(RowWithCost, frozen=True, kw_only=True):
     """A change as it is listed, with its texts in place."""
 
     task: str
@@ -42,7 +41,6 @@ class ChangeRow(Struct, frozen=True, kw_only=True):
     added: int
     removed: int
     tests: TestVerdict | None
-    cost_usd: float | None
     summary: str | None
     built_on: list[str]
     comments: list[str]
@@ -78,7 +76,7 @@ def change_row(log: EventLog, board: Board, change: Change | None) -> ChangeRow 
         added=proposed.size.added,
         removed=proposed.size.removed,
         tests=proposed.tests,
-        cost_usd=change.usd,
+        **change.usage.figures,
         summary=read_string(log, change.summary) if change.summary else None,
         built_on=list(change.built_on),
         comments=read_strings(log, (each.comment for each in change.revisions)),

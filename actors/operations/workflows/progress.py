@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from msgspec import Struct
-
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
@@ -15,17 +13,18 @@ from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
-from fleetlog.events.money import sum_known
+from fleetlog.events.money import RowWithCost
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState, workflow_id
+from fleetlog.events.runs import Usage
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.workflows import Kind
 
 
-class WorkflowRow(Struct, frozen=True, kw_only=True):
+class WorkflowRow(RowWithCost, frozen=True, kw_only=True):
     """A workflow as it is shown, with its progress and its tasks."""
 
     id: str
@@ -36,7 +35,6 @@ class WorkflowRow(Struct, frozen=True, kw_only=True):
     begun: datetime
     done: int
     total: int
-    cost_usd: float | None
     result: str | None
     tasks: list[TaskRow]
 
@@ -77,7 +75,7 @@ def workflow_row(fleet: OpenInstance, workflow: OpenWorkflowState, *, with_tasks
         begun=workflow.time,
         done=len(members) - len(workflow.open_tasks),
         total=len(members),
-        cost_usd=sum_known(member.usd for member in members.values()),
+        **sum((member.usage for member in members.values()), Usage()).figures,
         result=read_string(fleet.log, ended.result) if ended else None,
         tasks=[rows[name] for name in members if name in rows],
     )

@@ -36,10 +36,10 @@ from fleetlog.cli.chat.terminal_commands import TerminalCommandContext
 from fleetlog.cli.context import warn_of_secrets
 from fleetlog.cli.output import escape_controls, note, one_line, print_table, say, warn
 from fleetlog.events.errors import Refused
-from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.slash import slash_in
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.runners import traits_of
+from fleetlog.events.runs import Usage
 from fleetlog.events.settings import ModelSlotSettings
 from fleetlog.events.text import Attachment, with_unique_names
 
@@ -64,7 +64,7 @@ class Repl:
         self._unanswered: dict[int, SessionId] = {}  # the messages sent from here, by seq
         self._images: list[Attachment] = []
         self._notes: list[str] = []  # of commands that were run, for the next message
-        self._cost_usd: float | None = None  # of the turns in this terminal
+        self._usage = Usage()  # of the turns in this terminal
         self._context_tokens: int | None = None
 
     @property
@@ -187,7 +187,7 @@ class Repl:
         context = f"context {used / 1000:.1f}k" if used else "context -"
         if used and traits_of(config.runner).calls_model:  # an agent CLI does not say how large its window is
             context += f" ({used / config.window:.0%})"
-        cost = "cost -" if self._cost_usd is None else format_usd(self._cost_usd)
+        cost = "cost -" if self._usage.cost_usd is None else self._usage.cost
         folder = self._options.workdir.name if self._options.workdir else config.folder
         parts = (self._session_id.id, config.model or config.runner, config.mode, context, cost, folder)
         return one_line(" · ".join(filter(None, parts)), 200)
@@ -246,8 +246,7 @@ class Repl:
                 warn(str(refusal))
             self._unanswered.pop(seq, None)
             self._context_tokens = builder.context_tokens or self._context_tokens
-            if builder.cost_usd is not None:
-                self._cost_usd = (self._cost_usd or 0) + builder.cost_usd
+            self._usage += builder.usage
 
     def _take_typed(self, view: views.PlainPrinter | views.RichPrinter) -> None:
         while self._keyboard.lines:

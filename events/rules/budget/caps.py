@@ -66,11 +66,7 @@ def _task_caps(
 ) -> Iterator[SpendingCap]:
     task = board.tasks.get(payer.task)
     task = task if task and task.round == payer.round else None
-    settled = (
-        Usage(cost_usd=task.usd, input_tokens=task.tokens)
-        if task
-        else board.origins.get(payer.round, OriginTotals()).usage
-    )
+    settled = task.usage if task else board.origins.get(payer.round, OriginTotals()).usage
     others = (
         charge.usage
         for charge in ledger.open_charges(but=spender.run)

@@ -144,4 +144,4 @@ def _parked_behind(board: Board, change: Change) -> Iterator[TaskParked]:
                 f"{task.id} is parked: it comes after {change.task}, whose change was discarded."
                 f" `fleetlog task release {task.id}` runs it without that change."
             )
-            yield TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usd)
+            yield TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usage.cost_usd)

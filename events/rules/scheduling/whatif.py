@@ -81,7 +81,7 @@ class WhatIfSimulation(Struct):
         for task in ready_tasks(real.board, real.settings, now) if real.control.may_start else ():
             if task.spec.script or task.spec.reminder or task.id in self.let_through:
                 continue
-            kind = (task.spec.list, tier_of(task), task.fallback_index, task.usd, task.tokens)
+            kind = (task.spec.list, tier_of(task), task.fallback_index, task.usage)
             if kind not in answers:
                 agents = eligible_agents(real, task)
                 was_held = not any(admit(real, task, agent, now).verdict for agent in agents)

@@ -95,8 +95,7 @@ class Task(Struct, omit_defaults=True):
     cut_off: tuple[str, str] | None = None  # that run's agent and id, while the next can go on from it
     trouble: Text | None = None  # why it last failed, or was parked
     last_failure: Text | None = None
-    usd: float | None = None
-    tokens: int = 0
+    usage: Usage = Usage()
 
     def live_claim(self, now: datetime) -> TaskClaimed | None:
         """Return the task's claim, unless it has none or the lease has run out."""
@@ -175,11 +174,9 @@ class Task(Struct, omit_defaults=True):
 
     def charge(self, usage: Usage) -> None:
         """Add a run's usage to what the task has spent."""
-        self.tokens += usage.tokens or 0
-        if usage.cost_usd is not None:
-            self.usd = (self.usd or 0) + usage.cost_usd
-            if self.issue:
-                self.issue.usd = (self.issue.usd or 0) + usage.cost_usd
+        self.usage += usage
+        if self.issue:
+            self.issue.usage += usage
 
     def _end_claim(self, stalled: bool) -> None:
         self.claim = self.lease_until = None
@@ -197,7 +194,7 @@ class Task(Struct, omit_defaults=True):
         self.failures = self.stalls = 0
         self.trouble = self.last_failure = None
         self.last = self.cut_off = None
-        self.usd, self.tokens = None, 0
+        self.usage = Usage()
 
 
 class Board(Struct):
@@ -300,7 +297,7 @@ class Board(Struct):
         return totals
 
     def _apply_to_changes(self, record: Record, task: Task | None) -> None:
-        if settled := self.changes.apply(record, task.spec if task else None):
+        if settled := self.changes.apply(record, task.spec if task else None, task.usage if task else Usage()):
             self.in_review.pop(settled.task, None)
             if task:
                 task.settled_changes += 1

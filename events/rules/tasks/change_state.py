@@ -9,6 +9,7 @@ from fleetlog.events import changes, tasks
 from fleetlog.events.budget import RunCostSettled
 from fleetlog.events.changes import ChangeAccepted, ChangeBegun, ChangeEvent, ChangeProposed, ChangeSentBack
 from fleetlog.events.event import Record
+from fleetlog.events.runs import Usage
 from fleetlog.events.tasks import TaskSpec
 from fleetlog.events.text import Text
 
@@ -33,7 +34,7 @@ class Change(Struct, omit_defaults=True):
     answered: int = 0  # how many of those were made
     is_stale: bool = False  # its next run first brings in what it builds on, as that is by then
     summary: Text | None = None
-    usd: float | None = None
+    usage: Usage = Usage()
 
     @property
     def task(self) -> str:
@@ -73,12 +74,15 @@ class ChangesState(Struct):
         busy = [name for name in change.built_on if self.open[name].stage != "waiting"]
         return f"it builds on {', '.join(busy)}, which is being revised" if busy else None
 
-    def apply(self, record: Record, spec: TaskSpec | None) -> Change | None:
-        """Apply a record, and return the change that it settled, if any. `spec` is that of the task which it names."""
+    def apply(self, record: Record, spec: TaskSpec | None, spent: Usage) -> Change | None:
+        """Apply a record, and return the change that it settled, if any.
+
+        `spec` and `spent` are those of the task which it names. Runs that changed nothing count towards its change.
+        """
         event = record.event
         change = self.open.get(getattr(event, "task", None) or "")
         if isinstance(event, ChangeBegun) and spec:
-            self._begin(change or Change(event, spec, record.time, event.agent), event, record.time)
+            self._begin(change or Change(event, spec, record.time, event.agent, usage=spent), event, record.time)
         elif isinstance(event, changes.ChangeClosed) and event.branch in self.leaving:
             del self.leaving[event.branch]
         elif change and isinstance(event, ChangeEvent) and event.branch == change.branch:
@@ -133,8 +137,8 @@ class ChangesState(Struct):
                     change.reach("finished", record.time)
             case tasks.TaskRemoved() if is_working:
                 return self._settle(change, "discarded", record.time)
-            case RunCostSettled(usage=usage) if usage.cost_usd is not None:
-                change.usd = (change.usd or 0) + usage.cost_usd
+            case RunCostSettled(usage=usage):
+                change.usage += usage
         return None
 
     def _settle(self, change: Change, stage: ChangeStage, time: datetime) -> Change:

@@ -18,6 +18,7 @@ from fleetlog.events.linear import (
     ObservedIssueLabels,
     PullRequestChanged,
 )
+from fleetlog.events.runs import Usage
 from fleetlog.events.tasks import Priority, TaskSpec
 from fleetlog.events.text import Text
 
@@ -64,7 +65,7 @@ class Issue(Struct, omit_defaults=True):
     step: linear.GitHubWriteBegun | None = None
     wait: IssueWait | None = None
     posted_wait: Text | None = None  # the last reason that a comment gave
-    usd: float | None = None
+    usage: Usage = Usage()
 
     @classmethod
     def of(cls, seen: IssueSeen, now: datetime) -> "Issue":

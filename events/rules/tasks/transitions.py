@@ -121,8 +121,8 @@ class TaskTransitionBuilder(Struct, frozen=True):
         if self.has_one_try:
             return [self._parked_quietly(Text.of(f"It was given up: {cause}."))]
         task = self.task
-        cost = sum_known((task.usd, self.usage.cost_usd))
-        tokens = task.tokens + (self.usage.tokens or 0)
+        cost = sum_known((task.usage.cost_usd, self.usage.cost_usd))
+        tokens = (task.usage + self.usage).tokens or 0
         spent = f"${cost:,.4f}" if cost is not None else "an unknown amount"
         if tokens:
             spent += f" ({tokens:,} tokens)"
@@ -142,14 +142,14 @@ class TaskTransitionBuilder(Struct, frozen=True):
         text = (
             f"{task.id} is parked, and no model was asked. {reason} Then `fleetlog task release {task.id}` tries again."
         )
-        parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usd)
+        parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usage.cost_usd)
         return [*self.release(), parked, *self._tell_of_parking(text)]
 
     def hold(self, reason: str) -> list[Event]:
         """Park the task for a cause outside its runs. A run that has it goes on."""
         task = self.task
         text = f"{task.id} is parked. {reason} `fleetlog task release {task.id}` lets it run as the board has it."
-        parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usd)
+        parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=task.stalls, cost_usd=task.usage.cost_usd)
         return [parked, *self._tell_of_parking(text)]
 
     def _tell_of_parking(self, text: str) -> list[Event]:
@@ -159,7 +159,9 @@ class TaskTransitionBuilder(Struct, frozen=True):
 
     def _parked_quietly(self, reason: Text) -> Event:
         """Park the task with no alert, since the end of its workflow reports it."""
-        return tasks.TaskParked(task=self.task.id, reason=reason, runs=self.task.claims, cost_usd=self.task.usd)
+        return tasks.TaskParked(
+            task=self.task.id, reason=reason, runs=self.task.claims, cost_usd=self.task.usage.cost_usd
+        )
 
     def _with_loop_breaker(self, *events: Event) -> list[Event]:
         """Apply the loop breaker: return the events, and park the task too if enough runs have made no progress."""

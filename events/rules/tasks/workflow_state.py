@@ -36,7 +36,7 @@ class WorkflowTaskState(Struct, omit_defaults=True):
     merged: WorkMerged | None = None
     score: BranchScore | None = None
     rejections: int = 0
-    usd: float | None = None
+    usage: Usage = Usage()
 
 
 class OpenWorkflowState(Struct, omit_defaults=True):
@@ -216,9 +216,9 @@ class WorkflowsState(Struct):
             family.own = settled.usage
         if spec and (family := self.family_of(spec)):
             family.delegated += settled.usage
-        if spec and (workflow := self.of(spec)) and settled.usage.cost_usd is not None:
+        if spec and (workflow := self.of(spec)):
             member = workflow.members[str(settled.task)]
-            member.usd = (member.usd or 0) + settled.usage.cost_usd
+            member.usage += settled.usage
 
 
 def _apply_task_event(member: WorkflowTaskState, event: tasks.TaskEvent) -> None:

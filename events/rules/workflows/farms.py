@@ -47,7 +47,7 @@ def ranking(farm: OpenWorkflowState) -> list[BranchRankingEntry]:
             agent=member.agent,
             model=member.spec.model,
             score=member.score,
-            cost_usd=member.usd,
+            cost_usd=member.usage.cost_usd,
             out=why_disqualified(member.score),
         )
         for name, member in farm.members.items()

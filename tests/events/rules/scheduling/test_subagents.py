@@ -30,7 +30,7 @@ def test_subagents_at_once_share_their_parents_cap_and_count_toward_its_task():
     world.serve()
     delegate(world, parent)
     world.finish(*world.serve(), usd=4)
-    assert world.board.tasks[parent].usd == 4
+    assert world.board.tasks[parent].usage.cost_usd == 4
 
     second, third = delegate(world, parent), delegate(world, parent)
     assert len(world.serve()) == 2

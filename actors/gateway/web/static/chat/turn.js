@@ -2,7 +2,7 @@
 
 /** @import { ChatTurn, SessionApproval, ToolCard } from "../../routes.js" */
 import { h, once } from "../lib/dom.js";
-import { money, when } from "../lib/format.js";
+import { cost, when } from "../lib/format.js";
 import { streamedBy } from "../lib/live.js";
 import { link } from "../lib/router.js";
 import { answeredCard, approvalCard } from "../parts/approval.js";
@@ -102,7 +102,8 @@ export function turnView(turn, { agent, approvals, sought, isLastCleared }) {
       ),
     isLoneAnswer && h("span", when(turn.time)),
     turn.run && h("a", { href: link("run", turn.run), title: "Open this run" }, turn.run),
-    turn.costUsd !== null && h("span", money(turn.costUsd)),
+    turn.costUsd !== null &&
+      h("span", cost({ cost_usd: turn.costUsd, billed_usd: turn.billedUsd, estimated_usd: turn.estimatedUsd })),
   );
   const requests = approvals.map((each) =>
     each.approved === null ? approvalCard(each) : answeredCard(each, each.approved),

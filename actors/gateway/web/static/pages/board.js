@@ -6,7 +6,7 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { Draft } from "../lib/drafts.js";
-import { age, money, when, whole } from "../lib/format.js";
+import { age, cost, when, whole } from "../lib/format.js";
 import { filtering, filteringCheck, here, link, page } from "../lib/router.js";
 import { action, submit } from "../parts/actions.js";
 import { icon } from "../parts/icons.js";
@@ -93,7 +93,7 @@ function taskCard(task, isPast) {
       holder(agent ?? task.list),
       h(
         "span.faint.grow.line",
-        [completed && when(completed), task.cost_usd !== null && money(task.cost_usd)]
+        [completed && when(completed), task.cost_usd !== null && cost(task)]
           .filter(Boolean)
           .map((each) => ` · ${each}`),
       ),
@@ -113,7 +113,7 @@ const issueCard = (issue) =>
     h(
       "div.row",
       holder(issue.agent),
-      h("span.faint", ` · ${age(issue.since)}`, issue.cost_usd !== null && ` · ${money(issue.cost_usd)}`),
+      h("span.faint", ` · ${age(issue.since)}`, issue.cost_usd !== null && ` · ${cost(issue)}`),
     ),
   );
 

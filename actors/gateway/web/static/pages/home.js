@@ -4,7 +4,7 @@
 /** @import { Child } from "../lib/dom.js" */
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { cost, money, plural, when, whole } from "../lib/format.js";
+import { cost, plural, when, whole } from "../lib/format.js";
 import { streamedBy } from "../lib/live.js";
 import { link, page, setup } from "../lib/router.js";
 import { action } from "../parts/actions.js";
@@ -67,10 +67,10 @@ const held = ({ kind, subject, reason, until }) =>
   );
 
 /** @param {DoneTask} task */
-const done = ({ task, title, agent, time, summary, cost_usd: usd }) =>
+const done = ({ task, title, agent, time, summary, ...spent }) =>
   item(task, titled(task, title), [
     summary && h("p.brief", summary),
-    h("p.faint", `${agent} · ${when(time)}`, usd !== null && ` · ${money(usd)}`),
+    h("p.faint", `${agent} · ${when(time)}`, spent.cost_usd !== null && ` · ${cost(spent)}`),
   ]);
 
 /** @param {OpenWork} work */

@@ -6,7 +6,7 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { Draft } from "../lib/drafts.js";
-import { money, plural, when } from "../lib/format.js";
+import { cost, plural, when } from "../lib/format.js";
 import { link, page } from "../lib/router.js";
 import { action, submit } from "../parts/actions.js";
 import { changeSize, testsPill } from "../parts/task-parts.js";
@@ -23,11 +23,11 @@ const summary = ({ change, summary: tree }) =>
     h(
       "p.faint",
       `${change.agent} · ${when(change.since)} · for ${change.target} of ${change.project.split("/").pop()}`,
-      change.cost_usd !== null && ` · ${money(change.cost_usd)}`,
+      change.cost_usd !== null && ` · ${cost(change)}`,
     ),
     change.hold && h("p.trouble", sentence(`It is held: ${change.hold}.`)),
     change.built_on.length > 0 &&
-      h("p.faint", sentence(`It builds on ${change.built_on.join(", ")}, which is accepted with it.`)),
+      h("p.faint", sentence(`It builds on ${change.built_on.join(", ")}. To accept it is to accept that too.`)),
     tree && prose(tree),
     change.comments.length > 0 &&
       h(

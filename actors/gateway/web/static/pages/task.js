@@ -90,7 +90,7 @@ const details = (task, choices) =>
     ["Reports to", task.reports_to && h("a", { href: link("chat", task.reports_to) }, task.reports_to)],
     ["Added", when(task.created)],
     ["Done", task.completed && when(task.completed)],
-    ["Cost", task.cost_usd !== null && money(task.cost_usd)],
+    ["Cost", task.cost_usd !== null && cost(task)],
   ]);
 
 /** @param {TaskWithRuns} task */
