@@ -98,10 +98,10 @@ def _live(token: str, caller: Caller) -> Iterator[object]:
     with EventLogWatcher(caller, _QUIET_S) as watch:
         yield {"type": "ready"}
         while True:
-            for is_text, signals in groupby(watch.signals(), key=lambda signal: isinstance(signal, TextDelta)):
+            received = watch.signals()
+            for is_text, signals in groupby(received, key=lambda signal: isinstance(signal, TextDelta)):
                 if is_text:
                     yield list(signals)
-                    time.sleep(_JOIN_S)
                     continue
                 head_seq = max(position, *(each.seq for each in signals if isinstance(each, LogGrowthNotice)))
                 grown = caller.log.streams_between(position, head_seq)
@@ -115,3 +115,5 @@ def _live(token: str, caller: Caller) -> Iterator[object]:
                         return
                     checked_at = time.monotonic()
                 yield {"type": "appended", "streams": grown[:_MAX_STREAMS]} if grown else None
+            if any(isinstance(signal, TextDelta) for signal in received):
+                time.sleep(_JOIN_S)
