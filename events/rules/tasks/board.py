@@ -96,6 +96,7 @@ class Task(Struct, omit_defaults=True):
     trouble: Text | None = None  # why it last failed, or was parked
     last_failure: Text | None = None
     usage: Usage = Usage()
+    usage_this_time: Usage = Usage()  # which also begins anew when a repeat skips to its next time
 
     def live_claim(self, now: datetime) -> TaskClaimed | None:
         """Return the task's claim, unless it has none or the lease has run out."""
@@ -113,6 +114,7 @@ class Task(Struct, omit_defaults=True):
     def apply(self, event: TaskEvent, record: Record) -> None:
         if isinstance(event, tasks.TaskCompleted | tasks.TaskSkipped) and event.next_due:
             self.round_began = record.seq
+            self.usage_this_time = Usage()
             self.rounds += 1
         if isinstance(event, _SETTING_TIMES):
             self.timed_at = record.time
@@ -175,6 +177,7 @@ class Task(Struct, omit_defaults=True):
     def charge(self, usage: Usage) -> None:
         """Add a run's usage to what the task has spent."""
         self.usage += usage
+        self.usage_this_time += usage
         if self.issue:
             self.issue.usage += usage
 
@@ -194,7 +197,7 @@ class Task(Struct, omit_defaults=True):
         self.failures = self.stalls = 0
         self.trouble = self.last_failure = None
         self.last = self.cut_off = None
-        self.usage = Usage()
+        self.usage = self.usage_this_time = Usage()
 
 
 class Board(Struct):
@@ -297,7 +300,9 @@ class Board(Struct):
         return totals
 
     def _apply_to_changes(self, record: Record, task: Task | None) -> None:
-        if settled := self.changes.apply(record, task.spec if task else None, task.usage if task else Usage()):
+        if settled := self.changes.apply(
+            record, task.spec if task else None, task.usage_this_time if task else Usage()
+        ):
             self.in_review.pop(settled.task, None)
             if task:
                 task.settled_changes += 1
