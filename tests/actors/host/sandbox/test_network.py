@@ -31,6 +31,7 @@ from tests.support.networks import HOST, HOST6, OUTSIDE, OUTSIDE6, Site, in_own_
 from tests.support.podman import fetching
 from tests.support.programs import program
 from tests.support.running import of_type, prepared_request, run
+from tests.support.terminal import eventually
 
 pytestmark = pytest.mark.xdist_group("sandbox")
 
@@ -124,7 +125,8 @@ def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(bwrap, 
         assert any("pas" in each.name() for each in psutil.Process().children(recursive=True))
         with Site("host", "::", 8000):
             assert child.communicate(b"fed\n")[0] == b"fed\n"
-    assert (psutil.Process().children(), of_type(steps, ReplyNoticeAdded)) == ([], [])
+    eventually(lambda: not psutil.Process().children())
+    assert of_type(steps, ReplyNoticeAdded) == []
 
 
 @pytest.mark.parametrize("killed", ["the owner", "all but pasta"])
