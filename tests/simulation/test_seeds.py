@@ -109,7 +109,7 @@ BUGS = {
     ),
     "a run that a crash cut off costs nothing": (
         "actors.agent.agent:Agent._recover",
-        "usage=usage, ",
+        "usage=usage,",
         "",
         "the_total_is_the_models_bill",
     ),

@@ -112,7 +112,9 @@ def test_it_commits_and_branches_but_changes_no_hook_or_config(inside, work, tmp
     config = (own / "config").read_text()
     working = f"cd {checkout} && git switch -qc side && touch a && git add a && git commit -qm Added || exit"
 
-    inside(f"{working}\n{succeeding(*(each for each in (*tampering(checkout, own), *more) if 'mv ' not in each))}")
+    # A HEAD that is spoiled before it has been copied out is not taken at all, so that waits for the second run.
+    in_place = (each for each in (*tampering(checkout, own), *more) if "mv " not in each and "/HEAD" not in each)
+    inside(f"{working}\n{succeeding(*in_place)}")
     assert git(checkout, "log", "-1", "--format=%s %D") == "Added HEAD -> side"
     assert git(checkout, "status", "--porcelain", "--untracked-files=no") == ""
     inside(succeeding(*tampering(checkout, own), *more))
