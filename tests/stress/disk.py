@@ -44,7 +44,7 @@ def test_a_fleet_outlasts_a_full_disk(tmp_path):
                 load.goes_on()
             with full(disk, load):
                 fleetlog("down")
-                assert "space" in fleetlog.refused("up", "--detach")
+                assert "space" in fleetlog("up", "--detach", exit=1).stderr.splitlines()[-1]
             fleetlog("up", "--detach")
             load.goes_on()
         assert records(fleetlog, "message.failed", "task.failed") == []

@@ -115,7 +115,12 @@ class Load:
                         yield read_string(caller.log, event.text).split()[0]
                     yield event.agent if event.type == "message.replied" else event.type
 
-            eventually(lambda: {*AGENTS, "request", "task.completed"} <= set(signs()), timeout)
+            try:
+                eventually(lambda: {*AGENTS, "request", "task.completed"} <= set(signs()), timeout)
+            except AssertionError as error:
+                error.add_note(f"Only {set(signs())} went on.\n{self.fleetlog('status', exit=None).stdout}")
+                error.add_note(self.fleetlog("task", "list", exit=None).stdout)
+                raise
 
     def check(self):
         """Once all work has ended. Returns what there was."""
