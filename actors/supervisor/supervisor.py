@@ -94,11 +94,21 @@ class _FleetSupervisor:
         backoff = Backoff()
         failures = 0
         while not self._signals:
-            with runtime_folder_of(self._instance) as lines, self._head_process() as head:
-                self._watch(head, lines)
-                if self._signals:
-                    self._drain(head, lines)
-                    break
+            try:
+                with runtime_folder_of(self._instance) as lines, self._head_process() as head:
+                    self._watch(head, lines)
+                    if self._signals:
+                        self._drain(head, lines)
+                        break
+            except (StorageError, OSError) as error:
+                if not self._was_ready:
+                    raise
+                # A fleet that has been up outlasts a full disk, on which not even Ray's own files can be made.
+                self._logger.warning("cannot restart Ray yet", problem=str(error))
+                note_progress()
+                self._notifier.ping_watchdog()
+                time.sleep(backoff.next_pause_s())
+                continue
             failures += 1
             if head.returncode == JOIN_REFUSED_EXIT_CODE or (not self._was_ready and self._caller.settings.cluster.ray):
                 raise Refused(self._last_output_line())
