@@ -12,7 +12,7 @@ from fleetlog.actors.host.worktrees.target_branch import TargetBranch
 from fleetlog.actors.host.worktrees.worktree import Worktree, WorktreeImpossible
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.projects import ProjectOptions, ProjectTestReport
-from fleetlog.actors.instance.workspaces import scratch_worktree
+from fleetlog.actors.instance.workspaces import BASE_SCRATCH, scratch_worktree
 from fleetlog.actors.operations.changes.settling import close, commit_work, merge_message, proposal
 from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.changes import ChangeAccepted, ChangeBegun, ChangeHandedIn, ChangeProposed
@@ -104,7 +104,7 @@ class ChangeTaskContext:
             return merge_message(consumer.log, next(each for each in below if each.task == task))
 
         with scratch_worktree(
-            self.instance, self.project.repository, tip, f"{self.workspace.folder.name}-base"
+            self.instance, self.project.repository, tip, self.workspace.folder.name + BASE_SCRATCH
         ) as scratch:
             try:
                 return combine(scratch, tip, proposals, message)

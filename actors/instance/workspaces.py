@@ -16,6 +16,10 @@ from fleetlog.events.rules.tasks.change_state import Change
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.settings import RepositorySettings, Settings
 
+# The endings of the names of a change's scratch worktrees.
+MERGE_SCRATCH = "-merge"
+BASE_SCRATCH = "-base"
+
 
 def repository_of(settings: Settings, task: Task) -> RepositorySettings | None:
     """Return the repository in which an issue is worked."""
@@ -62,13 +66,24 @@ def scratch_worktree(instance: Instance, repository: Path, base: str, name: str)
     Whoever uses a name holds a lock for it, so one that a crash left is deleted too.
     """
     scratch = worktree_in(instance, str(repository), f"fleetlog/{name}", base)
-    if scratch.folder.exists() or scratch.tip():
-        scratch.discard()
+    _discard_if_left(scratch)
     try:
         yield scratch
     finally:
         if scratch.folder.exists():
             scratch.discard()
+
+
+def discard_scratch_of(worktree: Worktree) -> None:
+    """Delete what a crash left of a change's trial merges: that of its accept, and that of what it builds on."""
+    for suffix in (MERGE_SCRATCH, BASE_SCRATCH):
+        folder, trash = (each.with_name(each.name + suffix) for each in (worktree.folder, worktree.trash))
+        _discard_if_left(Worktree(folder, worktree.branch + suffix, trash, worktree.repository))
+
+
+def _discard_if_left(scratch: Worktree) -> None:
+    if scratch.folder.exists() or scratch.tip():
+        scratch.discard()
 
 
 def occupying_checkout(

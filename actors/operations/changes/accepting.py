@@ -12,7 +12,7 @@ from fleetlog.actors.host.worktrees.merging import ChangeConflictError, combine
 from fleetlog.actors.host.worktrees.target_branch import TargetBranch
 from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.projects import ProjectOptions, ProjectTestReport
-from fleetlog.actors.instance.workspaces import scratch_worktree, worktree_of
+from fleetlog.actors.instance.workspaces import MERGE_SCRATCH, scratch_worktree, worktree_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.changes.review import holding_worktree, open_change
 from fleetlog.actors.operations.changes.settling import merge_message, settle_all
@@ -155,7 +155,7 @@ class _ChangeMerge:
         for _ in range(_TRIES):
             [tip] = self.target.heads()
             self._must_be_as_reviewed(tip)
-            with scratch_worktree(self.caller.instance, self.target.repository, tip, f"{name}-merge") as scratch:
+            with scratch_worktree(self.caller.instance, self.target.repository, tip, name + MERGE_SCRATCH) as scratch:
                 commit = combine(scratch, tip, self.proposals, self._message)
                 if commit == tip:
                     return commit, None

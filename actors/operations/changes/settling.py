@@ -11,7 +11,7 @@ from fleetlog.actors.host.worktrees.checkout import diffstat
 from fleetlog.actors.host.worktrees.merging import base_of_work
 from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.workspaces import worktree_of
+from fleetlog.actors.instance.workspaces import discard_scratch_of, worktree_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.changes import ChangeClosed, ChangeDiscarded, ChangeProposed
 from fleetlog.events.errors import Refused
@@ -59,6 +59,8 @@ def close(worktree: Worktree, change: Change, *, base: str, notify: bool = False
     inner = project.relative_to(change.begun.repository) if project.is_relative_to(change.begun.repository) else Path()
     worktree = replace(worktree, base=base)
     declared = [str(inner / file) for file in change.spec.files]
+    with suppress(Refused):  # the repository is gone
+        discard_scratch_of(worktree)
     worktree.remove(declared, commits=change.stage != "accepted", keeps_branch=change.stage == "discarded")
     kept = worktree.what_was_kept(change.task, notify=notify and change.spec.notify_on != "never")
     return [ChangeClosed(task=change.task, branch=change.branch), *kept]

@@ -115,6 +115,7 @@ def settle(fleet, task, verdict):
 )
 @example(["write a secret", "write", "commit", "go back", "edit"], "accept", (999, 999, 999))
 @example(["write", "break the worktree", "write ignored", "nest a repository"], "discard", (999, 999, 999))
+@example(["write"], "accept", (999, 999, 45))  # in the trial merge
 def test_no_content_is_lost(actions, verdict, kills):
     with TemporaryDirectory() as name, SteppedFleet(folder := Path(name)) as fleet:
         fleet.init()
