@@ -1,5 +1,7 @@
 """One run, from its recorded start to the event that ends it. It goes on beside the agent's loop."""
 
+import errno
+import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import datetime, tzinfo
@@ -146,6 +148,9 @@ class RunExecutor(Struct):
             structlog.get_logger().exception("the runner failed")
             error = f"Fleetlog could not finish the run: {fault}"
             result = RunResult(outcome="crash", error=error, usage=self._usage(consumer))
+        if result.outcome in ("crash", "missing") and not setback and os.strerror(errno.ENOSPC) in result.error:
+            # Its end is recorded only once the log has room again, and then the work is tried anew.
+            result = replace(result, outcome="interrupted")
         if result.outcome != "ok" and self.text.is_unfinished and (half := self.text.latest()):
             report(ModelTextWritten(run=started.run, text=Text.of(half)))
         leftovers_list(self.instance, started.run).unlink(missing_ok=True)
@@ -200,7 +205,7 @@ class RunExecutor(Struct):
             model=result.model,
             reply=Text.of(result.reply) if is_ok else None,
             error=Text.of(result.error) if result.error else None,
-            drained=result.outcome == "interrupted",
+            drained=result.outcome == "interrupted" and self.cancel.reason is not None,
             retry_at=result.retry_at,
             partial=self._partial(result),
             session=self.session,
