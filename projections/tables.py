@@ -11,7 +11,8 @@ from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR, IssueSeen, IssueStateChanged
 from fleetlog.events.log.codec import EVENT_TYPES, event_as_dict
 from fleetlog.events.log.protocol import EventFilter, EventLog, read_string, scan
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.events.tasks import TaskRemoved
 from fleetlog.events.transcripts import (

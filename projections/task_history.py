@@ -15,8 +15,9 @@ from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX
 from fleetlog.events.log.codec import decode, encode
 from fleetlog.events.log.protocol import EventFilter, EventLog, scan
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.change_state import Change
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.tasks import BOARD, TaskCompleted, TaskRemoved
 from fleetlog.events.text import Text

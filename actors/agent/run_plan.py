@@ -44,7 +44,7 @@ from fleetlog.events.rules.runs.wording import PromptTemplates, size_of
 from fleetlog.events.rules.scheduling.jobs import settings_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import remarks
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.runs import Prompt, RunResumed, RunStarted, run_id
 from fleetlog.events.settings import AgentSettings, BackendSettings, Mode, RunnerName
 from fleetlog.events.text import Attachment, Text

@@ -21,7 +21,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.rules.changes.review import branch_for, ends_in_a_change
 from fleetlog.events.rules.chat.inbox import Job, Turn
 from fleetlog.events.rules.chat.projects import project_for
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.settings import ProjectSettings
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text

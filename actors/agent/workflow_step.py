@@ -20,7 +20,8 @@ from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import EventLog, read_string, read_strings
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.tasks import TaskSpec, WorkflowRole
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import BranchScore, WorkDeliveryAttempted, WorkMerged

@@ -11,8 +11,8 @@ from fleetlog.actors.host.worktrees.worktree import Worktree
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
 from fleetlog.actors.instance.projects import is_operators, repository_around
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.change_state import Change
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.settings import RepositorySettings, Settings
 

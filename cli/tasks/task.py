@@ -24,7 +24,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.control_words import without_control_words
 from fleetlog.events.rules.parsing.times import format_local
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.projections.runs import RunsQuery
 
 app = typer.Typer()

@@ -66,7 +66,7 @@ BUGS = {
         "each_message_is_closed_once",
     ),
     "a claim that ran out stays": (
-        "events.rules.tasks.board:Task.live_claim",
+        "events.rules.tasks.task_state:Task.live_claim",
         "self.lease_until and now < self.lease_until",
         "True",
         "all_work_ends_once_the_faults_stop",

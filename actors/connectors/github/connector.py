@@ -20,8 +20,8 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.issues.issue_work import is_shipped
 from fleetlog.events.rules.issues.waits import DeliveryWait, note_wait
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.settings import RepositorySettings
 
 _POLL_DURATION = timedelta(seconds=3)

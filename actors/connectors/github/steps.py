@@ -20,8 +20,8 @@ from fleetlog.events.rules.issues import issue_work, merging, pull_requests
 from fleetlog.events.rules.issues.unlinking import unlinked_body
 from fleetlog.events.rules.issues.waits import DeliveryWait
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.settings import RepositorySettings
 
 _PUSH_REFUSAL = re.compile(r"\[remote rejected\] \S+ -> \S+ \(([^)]*)|(returned error: 403)")

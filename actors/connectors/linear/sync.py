@@ -24,8 +24,8 @@ from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.issues import issue_work
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue, PendingIssueWrite, task_name
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.text import Text
 
 _CLOCK_SKEW = timedelta(minutes=5)

@@ -23,8 +23,9 @@ from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.caldav.mirror import CalDavSyncState, synced_lists
 from fleetlog.events.rules.caldav.writes import pending_writes
 from fleetlog.events.rules.parsing.reminders import TypedReminder
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP
+from fleetlog.events.rules.tasks.task_state import Task
 
 TOOLS = ToolOrRouteTable()
 

@@ -32,7 +32,8 @@ from fleetlog.events.rules.chat.turns import fail
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, SettingsState
 from fleetlog.events.rules.parsing.copies import blotted, holds, places, squeezed
 from fleetlog.events.rules.runs.wording import attachment_path
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text

@@ -19,10 +19,11 @@ from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.issue_state import QUEUE_COLUMNS, Issue
 from fleetlog.events.rules.tasks.ready import serving_order
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.text import Text
 from fleetlog.projections.issues import IssueHistoriesQuery
 from fleetlog.projections.runs import RunRow, RunsQuery

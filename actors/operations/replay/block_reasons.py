@@ -10,8 +10,8 @@ from fleetlog.events.rules.scheduling.admission import cap_on_turn, hold_on_turn
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of, reason_for_admission
 from fleetlog.events.rules.scheduling.heartbeat import eligible_agents, served_claims
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
+from fleetlog.events.rules.tasks.task_state import Task
 
 _DOWN = BlockReason("the fleet is down")
 

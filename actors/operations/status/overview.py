@@ -20,7 +20,8 @@ from fleetlog.events.money import RowWithCost
 from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.control import ORIGIN_ALERT, FleetControlState
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.runs import Usage
 from fleetlog.events.tasks import BOARD, REMINDERS, SCRIPTS, TaskCompleted
 from fleetlog.events.text import Text, excerpt

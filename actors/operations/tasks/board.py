@@ -20,11 +20,12 @@ from fleetlog.events.money import RowWithCost
 from fleetlog.events.rules.parsing.times import format_resolved
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.change_state import Change
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.ready import is_ready, serving_order
 from fleetlog.events.rules.tasks.repeats import next_time
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, StepKind
 
 # As in AgentForge: "active" is what is ready to run, and "open" is all that is not done.

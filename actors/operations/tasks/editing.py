@@ -28,7 +28,7 @@ from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.parsing.control_words import without_control_words
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import claims, editing
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder, parked_subject
 from fleetlog.events.tasks import (
     SCRIPTS,

@@ -11,8 +11,9 @@ from fleetlog.actors.operations.tasks.history import finished_page
 from fleetlog.actors.operations.tasks.titles import TitleReader
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import StateTracker
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.ready import serving_order
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.projections.task_queries import TaskFilter
 
 # A task is stuck if it is parked, has failed since it was last ready, or waits for an answer.

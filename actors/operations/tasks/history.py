@@ -12,8 +12,9 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events.changes import LeftoverWorkKept
 from fleetlog.events.log.codec import decode
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.change_state import Change
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.projections.task_queries import (
     EncodedTasks,

@@ -7,7 +7,8 @@ from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import reopen_task, update_task
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 
 
 def retry_task(caller: Caller, typed: str) -> str:

@@ -18,7 +18,8 @@ from fleetlog.events.messages import MessageReceived, PostTarget
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.projects import project_for
 from fleetlog.events.rules.chat.targets import target_of
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.tasks import TEAM_LIST, JobAssigned, TaskSpec
 from fleetlog.events.text import first_few
 

@@ -14,7 +14,8 @@ from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.scheduling.heartbeat import awaits_run
 from fleetlog.events.rules.tasks import remarks
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.runners import traits_of
 from fleetlog.events.text import Text
 

@@ -10,7 +10,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.rules.budget.caps import cap_on_runs
 from fleetlog.events.rules.budget.origins import rank_of, tier_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.tasks import TaskSpec
 
 

@@ -3,7 +3,8 @@
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.history import tasks_named
 from fleetlog.events.rules.caldav.mirror import CalDavSyncState
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 
 
 class FinishedSyncedTasks:

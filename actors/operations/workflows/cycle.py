@@ -19,7 +19,8 @@ from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.rules.workflows.plans import remove_tasks

@@ -16,8 +16,9 @@ from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.money import RowWithCost
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState, workflow_id
 from fleetlog.events.runs import Usage
 from fleetlog.events.tasks import BOARD

@@ -8,7 +8,8 @@ from fleetlog.events.rules.budget.caps import RunSpender
 from fleetlog.events.rules.budget.gate import CRITICAL, FACTORS
 from fleetlog.events.rules.chat.inbox import Turn
 from fleetlog.events.rules.fleet.control import FleetControlState, raise_alert
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 
 
 def tier_of(task: Task) -> str:

@@ -23,8 +23,9 @@ from fleetlog.events.rules.caldav.mirror import (
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import editing
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.repeats import is_cron
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.tasks import NotifyOn, TaskAdded, TaskSpec, TaskUpdated
 from fleetlog.events.text import GAP, Text
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from fleetlog.events import caldav
 from fleetlog.events.caldav import TWODO, CalDavItemSeen, CalDavTaskFields, CalDavWriteBegun
 from fleetlog.events.event import Record
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.settings import Settings
 from fleetlog.events.tasks import TEAM_LIST
 from fleetlog.events.text import Text

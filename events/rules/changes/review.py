@@ -16,8 +16,9 @@ from fleetlog.events.changes import (
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.fleet.control import FleetControlState, raise_alert
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.change_state import Change
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.tasks import TaskParked
 from fleetlog.events.text import Text

@@ -1,7 +1,8 @@
 """When an issue may be served, and when its run must stop."""
 
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.issue_state import QUEUE_COLUMNS, Issue, why_not_queued
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.settings import Settings
 
 _MAX_IN_PROGRESS = 2

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fleetlog.events.event import Event
 from fleetlog.events.linear import Column, IssueCheckboxesCounted, IssueWriteQueued, WriteKind
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder
 from fleetlog.events.text import Text
 

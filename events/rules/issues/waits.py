@@ -8,7 +8,7 @@ from msgspec import Struct
 from fleetlog.events.event import Event
 from fleetlog.events.linear import ShippedWorkWaited
 from fleetlog.events.rules.issues.issue_work import is_shipped, queue_write
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.text import Text
 
 

@@ -8,8 +8,9 @@ from fleetlog.events.rules.chat.inbox import Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
 from fleetlog.events.rules.runs.recap import paste_pointer
 from fleetlog.events.rules.runs.wording import PromptTemplates, attached_files, clock_time
-from fleetlog.events.rules.tasks.board import Board, Task, TaskRemark
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.issue_state import Issue
+from fleetlog.events.rules.tasks.task_state import Task, TaskRemark
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.runs import Outcome, Prompt
 from fleetlog.events.settings import Mode

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from fleetlog.events.rules.chat.inbox import HistoryMessage
 from fleetlog.events.rules.runs.wording import PromptTemplates, attached_files, attachment_path, clock_time, size_of
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.runs import run_id
 from fleetlog.events.settings import HistorySettings
 from fleetlog.events.text import GAP, Text

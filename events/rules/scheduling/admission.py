@@ -17,7 +17,7 @@ from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.settings import BackendSettings
 
 

@@ -12,9 +12,9 @@ from fleetlog.events.rules.issues.issue_queue import why_withheld
 from fleetlog.events.rules.scheduling.admission import AdmissionDecision, admit
 from fleetlog.events.rules.scheduling.heartbeat import awaits_run, eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.ready import ready_at
+from fleetlog.events.rules.tasks.task_state import Task
 
 
 class BlockReason(Struct, frozen=True):

@@ -16,9 +16,10 @@ from fleetlog.events.rules.scheduling.budget_alerts import cap_alert, outdated_a
 from fleetlog.events.rules.scheduling.reminders import post_due_reminders
 from fleetlog.events.rules.scheduling.retiming import retime_tasks
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.claims import TaskFileLocks, claim
 from fleetlog.events.rules.tasks.ready import ready_at, ready_tasks
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.tasks import SCRIPTS, TEAM_LIST, JobAssigned, TaskClaimed
 from fleetlog.events.text import Text

@@ -13,9 +13,9 @@ from fleetlog.events.rules.issues.issue_work import apply_issue_signals
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling.admission import admit
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.claims import holds, renew
 from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder
 from fleetlog.events.rules.workflows import step_results
 from fleetlog.events.runs import RunFinished

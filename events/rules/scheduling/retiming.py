@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 from fleetlog.events.event import Event, is_misdated
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.repeats import next_time
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.tasks import TaskRetimed
 
 

@@ -10,7 +10,8 @@ from fleetlog.events.rules.budget.ledger import SpendingCap, SpendLedger
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.rules.fleet.control import FleetControlState
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import Settings

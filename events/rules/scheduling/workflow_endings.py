@@ -15,7 +15,7 @@ from fleetlog.events.rules.chat.turns import STOPPED
 from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling.heartbeat import eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.rules.workflows import farms
 from fleetlog.events.rules.workflows.plans import remove_tasks

@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.tasks import ClaimRenewed, TaskClaimed, TaskSpec
 
 

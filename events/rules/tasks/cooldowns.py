@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 
 COOLDOWN_AFTER_SKIP = timedelta(minutes=90)  # also after a deferral that names no time
 _USUAL = (timedelta(hours=1), timedelta(hours=6), timedelta(hours=24))

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.tasks import repeats
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.tasks import TaskAdded, TaskRemoved, TaskSpec, TaskUpdated
 
 

@@ -2,9 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.issue_state import queue_order
 from fleetlog.events.rules.tasks.repeats import interval_of, is_cron, longest_length
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.settings import Settings
 
 _RANKS = {"high": 0, "medium": 1, "unset": 2, "low": 3}

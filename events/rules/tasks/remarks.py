@@ -4,7 +4,8 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.targets import add_to_history
-from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.tasks import TaskAsked, TaskHeard, TaskTold
 from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.text import Text

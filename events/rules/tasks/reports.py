@@ -3,7 +3,7 @@
 from fleetlog.events.event import Event
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.targets import add_to_history
-from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.text import GAP, Text
 
 

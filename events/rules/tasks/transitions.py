@@ -10,10 +10,10 @@ from fleetlog.events.control import AlertRaised
 from fleetlog.events.event import Event
 from fleetlog.events.money import sum_known
 from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts, raise_alert
-from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP, cooldown_after_failure
 from fleetlog.events.rules.tasks.repeats import next_time
 from fleetlog.events.rules.tasks.reports import report_done, report_failure, report_parking
+from fleetlog.events.rules.tasks.task_state import Task
 from fleetlog.events.runs import RunFinished, Usage
 from fleetlog.events.settings import Settings
 from fleetlog.events.text import Text
