@@ -160,11 +160,15 @@ class WorktreeLeftovers:
 
 
 def reveal_edits(folder: Path) -> None:
-    """Clear the index flags by which git overlooks edits. A sparse checkout's missing files keep theirs."""
-    flagged = [entry for entry in git_entries(folder, "ls-files", "-v") if entry[0] in "hsS"]
-    if there := [entry[2:] for entry in flagged if os.path.lexists(folder / entry[2:])]:
-        for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
-            git_bytes(folder, "update-index", flag, "-z", "--stdin", stdin=nul_separated(there))
+    """Clear the index flags by which git overlooks edits. A sparse checkout's missing files keep theirs.
+
+    Each entry is written anew, without its size and times. Git would trust those, and miss an edit of the same size
+    that was made within the second of the checkout.
+    """
+    flagged = [entry[2:] for entry in git_entries(folder, "ls-files", "-v", "--stage") if entry[0] in "hsS"]
+    if there := [entry for entry in flagged if os.path.lexists(folder / entry.partition("\t")[2])]:
+        command = ("update-index", "-z", "--index-info")
+        git_bytes(folder, "-c", "core.ignoreStat=false", *command, stdin=nul_separated(there))
 
 
 def move_into(trash: Path, path: str, source: Path) -> None:

@@ -238,6 +238,20 @@ def test_what_git_overlooks_is_kept_too(fleet, shop, lib):
     assert said(fleet, records(fleet, "work.kept")[-1].event.files).split() == ["lib.git", "absent/x"]
 
 
+@pytest.mark.parametrize(("flag", "ignores_stat"), [("--assume-unchanged", "true"), ("--skip-worktree", "false")])
+def test_an_overlooked_edit_is_kept_though_its_size_and_time_are_as_in_the_index(fleet, shop, flag, ignores_stat):
+    # So it is for an edit within the second of the checkout, once git has written the index again.
+    shop.git("config", "core.trustctime", "false")
+    shop.git("config", "core.ignoreStat", ignores_stat)
+    shop.commit({"a.txt": "1\n"})
+    date = "touch -d 2020-01-01 a.txt"
+    script = (
+        f"{date}; git update-index --really-refresh; git update-index {flag} a.txt; echo 2 > a.txt; {date}; touch b.txt"
+    )
+    accept(fleet, fleet.do(shop, "Hide", script))
+    assert (shop / "a.txt").read_text() == "2\n"
+
+
 @pytest.mark.parametrize("commits", ["", "; git add -A; git commit -qm All"])
 def test_a_token_added_to_a_new_file_is_secret_and_a_tracked_file_that_moves_is_not(fleet, shop, commits):
     shop.commit({".env.test": "PORT=1\n"})
