@@ -15,6 +15,8 @@ FLEETLOG_EMAIL = "fleetlog@fleetlog.invalid"
 AS_FLEETLOG = ("-c", "user.name=Fleetlog", "-c", f"user.email={FLEETLOG_EMAIL}", "-c", "commit.gpgsign=false")
 NO_LOCKS = {"GIT_OPTIONAL_LOCKS": "0"}  # or `status` would write the operator's index
 LITERAL_PATHS = {"GIT_LITERAL_PATHSPECS": "1"}
+# The options under which a scratch index is one file, and lists every path.
+WHOLE_INDEX = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
 SLOW_S = 3600  # the timeout of a command that writes a whole checkout, or uses the network
 _USUAL_S = 120
 _SETTINGS = (

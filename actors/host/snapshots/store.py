@@ -16,7 +16,16 @@ from threading import Event, Thread
 import msgspec
 from msgspec import Struct
 
-from fleetlog.actors.host.git import LITERAL_PATHS, SLOW_S, git, git_bytes, git_entries, nul_separated, printable
+from fleetlog.actors.host.git import (
+    LITERAL_PATHS,
+    SLOW_S,
+    WHOLE_INDEX,
+    git,
+    git_bytes,
+    git_entries,
+    nul_separated,
+    printable,
+)
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.host.snapshots.edits import EditManifest, FileEdits
 from fleetlog.actors.host.snapshots.files import (
@@ -270,8 +279,8 @@ class _SnapshotComparison:
         if entries:
             with TemporaryDirectory() as scratch:
                 env |= {"GIT_INDEX_FILE": f"{scratch}/index"}
-                options = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
-                git_bytes(top, *options, "update-index", "-z", "--index-info", env=env, stdin=nul_separated(entries))
+                command = ("update-index", "-z", "--index-info")
+                git_bytes(top, *WHOLE_INDEX, *command, env=env, stdin=nul_separated(entries))
                 place = f"--prefix={self._edits.before / prefix}/"
-                git(top, *options, "checkout-index", "--all", "--force", place, env=env, timeout_s=SLOW_S)
+                git(top, *WHOLE_INDEX, "checkout-index", "--all", "--force", place, env=env, timeout_s=SLOW_S)
         return too_large

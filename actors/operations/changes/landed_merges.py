@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.host.git import (
     SLOW_S,
+    WHOLE_INDEX,
     current_branch,
     git,
     git_bytes,
@@ -34,8 +35,6 @@ from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.text import first_few
 from fleetlog.events.workflows import WorkMerged
-
-_WHOLE_INDEX = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
 
 
 class _LandedMerge(Struct, frozen=True):
@@ -121,7 +120,7 @@ def _check_out(repository: Path, commit: str, other: str, wanted: Collection[str
     }:
         with scratch_index(repository) as index:
             env |= index
-            git(repository, *_WHOLE_INDEX, "read-tree", commit, env=env)
+            git(repository, *WHOLE_INDEX, "read-tree", commit, env=env)
             command = ("checkout-index", "--force", f"--prefix={folder}/", "-z", "--stdin")
-            git_bytes(repository, *_WHOLE_INDEX, *command, env=env, stdin=nul_separated(paths), timeout_s=SLOW_S)
+            git_bytes(repository, *WHOLE_INDEX, *command, env=env, stdin=nul_separated(paths), timeout_s=SLOW_S)
     return paths
