@@ -100,8 +100,9 @@ def _run_if_a_command(caller: Caller, options: SendOptions, text: str) -> str | 
 def _ask(caller: Caller, options: SendOptions, text: str) -> None:
     seq = send_message(caller, options, text)
     warn_of_secrets(caller, text, agent=options.agent)
-    if options.steer and (wait := wait_notice(caller, options.agent, seq)):
-        note(wait)
+    if options.steer:
+        if wait := wait_notice(caller, options.agent, seq):
+            note(wait)
     elif is_queued(caller, options.agent, seq):
         note(f"Queued: {options.agent} answers this after its turn. With `--steer`, a message joins that turn.")
     with fleet_running(caller, "this chat"), EventLogWatcher(caller) as watch:
