@@ -8,6 +8,7 @@ from typing import Protocol
 from zoneinfo import ZoneInfo
 
 import structlog
+from msgspec.structs import replace
 
 from fleetlog.actors.agent.approval_gate import ApprovalGate
 from fleetlog.actors.agent.run import RunConclusion, RunExecutor, leftovers_list
@@ -25,7 +26,7 @@ from fleetlog.actors.host.processes import end_marked, find_marked
 from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.operations.runs.receipts import first_model_of, usage_so_far
+from fleetlog.actors.operations.runs.receipts import cut_off_end
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, EventConsumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
@@ -130,18 +131,8 @@ class Agent:
             engine.remove({"fleet": self._instance.id, "run": run})
         ApprovalGate(self._consumer, self._name, run, work.started).withdraw()
         record_changes(self._instance, run, lambda step: self._consumer.append([step], work.started), has_died=has_died)
-        usage = usage_so_far(self._consumer.log, run)
-        error = Text.of("The agent's process ended during the run.")
-        session = session_progress_of(self._consumer.log, run)
-        finished = RunFinished(
-            agent=self._name,
-            run=run,
-            outcome="interrupted",
-            usage=usage,
-            model=first_model_of(self._consumer.log, run),
-            error=error,
-            session=session,
-        )
+        finished = cut_off_end(self._consumer.log, self._name, run, "The agent's process ended during the run.")
+        finished = replace(finished, session=session_progress_of(self._consumer.log, run))
         self._finish(work, RunConclusion(finished))
 
     def _drain(self, time_left: timedelta, timeout: timedelta) -> timedelta | None:

@@ -149,7 +149,8 @@ class RunExecutor(Struct):
             error = f"Fleetlog could not finish the run: {fault}"
             result = RunResult(outcome="crash", error=error, usage=self._usage(consumer))
         if result.outcome in ("crash", "missing") and not setback and os.strerror(errno.ENOSPC) in result.error:
-            # Its end is recorded only once the log has room again, and then the work is tried anew.
+            # Git and the agent CLIs tell of a full disk only in words. The run's end is recorded once the log has
+            # room again, and then the work is tried anew.
             result = replace(result, outcome="interrupted")
         if result.outcome != "ok" and self.text.is_unfinished and (half := self.text.latest()):
             report(ModelTextWritten(run=started.run, text=Text.of(half)))
@@ -205,7 +206,7 @@ class RunExecutor(Struct):
             model=result.model,
             reply=Text.of(result.reply) if is_ok else None,
             error=Text.of(result.error) if result.error else None,
-            drained=result.outcome == "interrupted" and self.cancel.reason is not None,
+            drained=result.outcome == "interrupted" and self.cancel.is_set(),
             retry_at=result.retry_at,
             partial=self._partial(result),
             session=self.session,

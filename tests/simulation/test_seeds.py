@@ -109,8 +109,8 @@ BUGS = {
     ),
     "a run that a crash cut off costs nothing": (
         "actors.agent.agent:Agent._recover",
-        "usage=usage,",
-        "",
+        "replace(finished, ",
+        "replace(finished, usage=type(finished.usage)(), ",
         "the_total_is_the_models_bill",
     ),
 }

@@ -5,13 +5,15 @@ import shutil
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
+from msgspec.structs import replace
+
 from fleetlog.actors.instance.folder import GENERATED, Instance
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.actors.instance.vault import stamp
 from fleetlog.actors.operations.audit.backup_files import LOG, BackupManifest, open_backup
 from fleetlog.actors.operations.audit.held_items import open_items
 from fleetlog.actors.operations.principal import OPERATOR
-from fleetlog.actors.operations.runs.receipts import first_model_of, usage_so_far
+from fleetlog.actors.operations.runs.receipts import cut_off_end
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.control import FleetRestored
 from fleetlog.events.errors import Refused
@@ -28,10 +30,9 @@ from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.fleet import control
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
-from fleetlog.events.runs import RunFinished, RunStarted
+from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.telegram import AnnouncementsToggled
-from fleetlog.events.text import Text
 from fleetlog.events.vault import VaultFileRecorded
 
 
@@ -103,20 +104,9 @@ def hold_open_work(log: SqliteEventLog, earlier_root: str, reason: str) -> None:
     folds = StateTracker(log)
     scheduler = fold_scheduler_state(folds)
     outbox = folds.add(Outbox())
-    error = Text.of(reason)
     for agent in (*sorted(scheduler.settings_state.ever), SCRIPTS):
         for work in [work for work in folds.add(Inbox(agent)).work if work.run]:
-            run = str(work.run)
-            usage = usage_so_far(log, run)
-            finished = RunFinished(
-                agent=agent,
-                run=run,
-                outcome="interrupted",
-                usage=usage,
-                model=first_model_of(log, run),
-                error=error,
-                drained=True,
-            )
+            finished = replace(cut_off_end(log, agent, str(work.run), reason), drained=True)
             job = work.assigned if isinstance(work, Job) else None
             start = record_at(log, work.started or 0)
             assert start and isinstance(start.event, RunStarted)  # noqa: PT018

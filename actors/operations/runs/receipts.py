@@ -22,6 +22,7 @@ from fleetlog.events.runs import (
     WorktreeCheckedOut,
     run_id,
 )
+from fleetlog.events.text import Text
 
 _NEAR = 2000
 _RUN = re.compile(r"r?(\d{1,15})(?:-(\d{1,6}))?")
@@ -154,19 +155,30 @@ def _last_run(log: SqliteEventLog) -> str:
     raise Refused('Nothing has run yet. Try `fleetlog chat "Hello"`.')
 
 
-def usage_so_far(log: EventLog, run: str) -> Usage:
-    usage = Usage()
-    for record in scan(log, EventFilter(streams=[run_stream(run)], types=["run.usage"])):
-        if isinstance(record.event, UsageReported):
-            usage = record.event.usage
-    return usage
-
-
-def first_model_of(log: EventLog, run: str) -> str | None:
-    """Return the model of a run's first request, for a run that was cut off before its runner could name one."""
+def _usage_reports(log: EventLog, run: str) -> list[UsageReported]:
     steps = (record.event for record in scan(log, EventFilter(streams=[run_stream(run)], types=["run.usage"])))
-    requests = (step.request for step in steps if isinstance(step, UsageReported))
-    return next((request.model for request in requests if request and request.model), None)
+    return [step for step in steps if isinstance(step, UsageReported)]
+
+
+def usage_so_far(log: EventLog, run: str) -> Usage:
+    return _latest_usage(_usage_reports(log, run))
+
+
+def _latest_usage(reports: list[UsageReported]) -> Usage:
+    return reports[-1].usage if reports else Usage()
+
+
+def cut_off_end(log: EventLog, agent: str, run: str, reason: str) -> RunFinished:
+    """Return the end of a run whose runner never gave one, with the usage and the model that its steps reported."""
+    reports = _usage_reports(log, run)
+    return RunFinished(
+        agent=agent,
+        run=run,
+        outcome="interrupted",
+        usage=_latest_usage(reports),
+        model=next((each.request.model for each in reports if each.request and each.request.model), None),
+        error=Text.of(reason),
+    )
 
 
 def steps_of_all_attempts(log: EventLog, run: str, until: int | None = None) -> list[Event]:
