@@ -11,6 +11,7 @@ from fleetlog.cli.changes.diffs import print_diff
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import escape_controls, one_line, say, warn
 from fleetlog.events.quantities import counted
+from fleetlog.events.rules.changes.undo_wording import with_staged_warning
 
 app = typer.Typer()
 
@@ -30,4 +31,5 @@ def undo(
             print_diff(f"{planned.edits.diff()}\n")
         must_confirm(f"change {what}", yes)
         staged = apply_undo(caller, planned)
-    say(f"Undid {planned.undoes}: {what}. `fleetlog undo {planned.name}` brings that back.{escape_controls(staged)}")
+    notice = f"Undid {planned.undoes}: {what}. `fleetlog undo {planned.name}` brings that back."
+    say(with_staged_warning(notice, [escape_controls(path) for path in staged]))

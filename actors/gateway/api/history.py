@@ -12,6 +12,7 @@ from fleetlog.actors.operations.memory.message_search import MessageHitPage, Sea
 from fleetlog.actors.operations.replay.why import WhyExplanation, why
 from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.actors.operations.views import query_views
+from fleetlog.events.rules.changes.undo_wording import with_staged_warning
 from fleetlog.projections.runs import RunRow, RunsQuery
 
 routes = RouteTable()
@@ -83,8 +84,8 @@ def undo(caller: Caller, id: str, diff: str | None = None) -> WriteResult:
         if diff not in (None, _shown_diff(caller, planned)):
             raise ChangedMeanwhile("The files have changed meanwhile, so nothing was done. Read the new diff.")
         staged = apply_undo(caller, planned)
-    notice = f"Undid {planned.undoes} in {planned.checkout}. `fleetlog undo {planned.name}` brings that back.{staged}"
-    return WriteResult(notice, planned.name)
+    notice = f"Undid {planned.undoes} in {planned.checkout}. `fleetlog undo {planned.name}` brings that back."
+    return WriteResult(with_staged_warning(notice, staged), planned.name)
 
 
 def _shown_diff(caller: Caller, planned: PlannedUndo) -> str:

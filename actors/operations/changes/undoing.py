@@ -141,8 +141,8 @@ def _must_have_edits(caller: Caller, found: RunReceipt) -> None:
         raise Refused(f"The work of {run} is not in a checkout of yours, but on {worktree.branch}. Use git there.")
 
 
-def apply_undo(caller: Caller, planned: PlannedUndo) -> str:
-    """Change the files, record that, and return a warning to append if git's index still differs for them."""
+def apply_undo(caller: Caller, planned: PlannedUndo) -> list[str]:
+    """Change the files, record that, and return the printable paths of those that still have changes staged."""
     caller.must_be_owner("undo a run")
     undone = RunUndone(
         undo=planned.name,
@@ -153,12 +153,7 @@ def apply_undo(caller: Caller, planned: PlannedUndo) -> str:
     )
     apply_edits(planned.edits)
     caller.log.append(AppendRequest([undone], caller.by))
-    if not (staged := _staged_among(planned.checkout, planned.edits.manifest.paths)):
-        return ""
-    return (
-        f" Git still has changes to {printable(first_few(staged))} staged, which your next commit would"
-        " take. `git add` on those files stages them as they are now."
-    )
+    return [printable(path) for path in _staged_among(planned.checkout, planned.edits.manifest.paths)]
 
 
 def _staged_among(checkout: Path, paths: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from fleetlog.actors.operations.chat.slash_context import SlashCommandContext, S
 from fleetlog.actors.operations.runs.receipts import diff_of, receipt
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import Refused
+from fleetlog.events.rules.changes.undo_wording import with_staged_warning
 from fleetlog.events.rules.chat.chat_wording import cap_raises_in
 from fleetlog.events.text import first_few
 from fleetlog.projections.runs import RunsQuery
@@ -45,7 +46,8 @@ def undo_command(screen: SlashCommandContext, argument: str) -> str | SlashComma
         digest = sha256(diff.encode(errors="replace")).hexdigest()[:_DIGEST_CHARACTERS]
         if is_confirmed and seen in (None, digest):
             staged = apply_undo(caller, planned)
-            return f"Undid {planned.undoes}: {files}. /undo {planned.name} brings that back.{staged}"
+            notice = f"Undid {planned.undoes}: {files}. /undo {planned.name} brings that back."
+            return with_staged_warning(notice, staged)
         changed = "The files have changed meanwhile, so nothing was done. " if seen else ""
         confirm = f"/undo {planned.undoes} yes"
         large = f" {first_few(planned.left_alone)} was too large to keep a copy of." if planned.left_alone else ""
