@@ -36,6 +36,7 @@ TaskStatus = Literal["open", "claimed", "parked", "done"]
 class TaskRow(RowWithCost, frozen=True, kw_only=True):
     """A task as it is listed, with its texts in place."""
 
+    # Its cost counts from when it was last completed or reopened.
     id: str
     title: str
     list: str
