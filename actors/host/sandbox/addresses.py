@@ -39,7 +39,7 @@ def host_ips() -> set[IP]:
     return {ip for each in assigned if each.family in families and (ip := parse_ip(each.address))}
 
 
-def is_local(ip: IP, local_ips: Collection[IP]) -> bool:
+def is_host_or_metadata(ip: IP, local_ips: Collection[IP]) -> bool:
     """Whether `ip` is the machine whose addresses are `local_ips`, or its cloud's metadata service."""
     return ip.is_loopback or ip.is_unspecified or ip in local_ips or any(ip in each for each in METADATA_NETWORKS)
 

@@ -13,7 +13,7 @@ from fleetlog.actors.host.sandbox import relays
 from fleetlog.actors.host.sandbox.addresses import (
     Address,
     host_ips,
-    is_local,
+    is_host_or_metadata,
     loopback_ips,
     name_servers,
     resolve_with_timeout,
@@ -93,7 +93,7 @@ class SandboxNetworkManager(ExitStack):
                 without_pasta = str(reason)
             else:
                 local_ips = host_ips()
-                resolvers = [(str(ip), _DNS_PORT) for ip in name_servers() if is_local(ip, local_ips)]
+                resolvers = [(str(ip), _DNS_PORT) for ip in name_servers() if is_host_or_metadata(ip, local_ips)]
                 handlers = {each: relays.to_address(each) for each in resolvers} | self._to_the_host()
                 self._serve(inside, handlers, resolvers, hides_host=True)
                 return LaunchNetworkConfig(inside)
@@ -140,7 +140,9 @@ class SandboxNetworkManager(ExitStack):
         others = [(host, port) for host, port in self.grants.addresses if not loopback_ips(host)]
         found = resolve_with_timeout({host for host, _ in others})
         local_ips = host_ips()
-        on_host = ((ip, host, port) for host, port in others for ip in found[host] if is_local(ip, local_ips))
+        on_host = (
+            (ip, host, port) for host, port in others for ip in found[host] if is_host_or_metadata(ip, local_ips)
+        )
         bindable = (each for each in on_host if each[0].version == 4 or not each[0].is_link_local)
         named = {(str(ip), port): relays.to_address((host, port)) for ip, host, port in bindable}
         return named | self._to_loopback()

@@ -9,7 +9,14 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from fleetlog.actors.host.sandbox import relays
-from fleetlog.actors.host.sandbox.addresses import Address, format_address, host_ips, is_local, parse_ip, resolve
+from fleetlog.actors.host.sandbox.addresses import (
+    Address,
+    format_address,
+    host_ips,
+    is_host_or_metadata,
+    parse_ip,
+    resolve,
+)
 
 _HEAD_BYTES = 2**16
 _HOP_HEADERS = (b"connection:", b"proxy-connection:", b"proxy-authorization:", b"keep-alive:")
@@ -38,7 +45,7 @@ class HttpProxy:
             )
         ips = resolve(host)
         local_ips = host_ips()
-        is_on_host = any(is_local(ip, local_ips) for ip in ips)
+        is_on_host = any(is_host_or_metadata(ip, local_ips) for ip in ips)
         if is_on_host and not is_granted:
             return _answer(inner, "403 Forbidden", f"{format_address(address)} is on the host. allow_hosts opens it.")
         upstream = None if is_on_host else self._upstream("https" if is_tunnel else "http", address)
