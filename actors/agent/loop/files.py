@@ -16,7 +16,7 @@ from fleetlog.actors.agent.loop.tool import ToolOutput, read_picture, shortened
 from fleetlog.actors.agent.loop.tool_policy import ToolPermissionChecker
 from fleetlog.actors.agent.runners.program import run_captured
 from fleetlog.actors.host.sandbox.git_view.config import parse_config, render_config, without_credentials
-from fleetlog.actors.host.sandbox.git_view.layout import is_git_directory
+from fleetlog.actors.host.sandbox.git_view.layout import is_git_config
 from fleetlog.actors.host.sandbox.git_view.tree import FileContent
 from fleetlog.actors.host.sandbox.path_policy import open_regular_file
 from fleetlog.actors.operations.chat.edit_diffs import edit_diff
@@ -38,7 +38,8 @@ def read(policy: ToolPermissionChecker, path: str, offset: Line = 1, limit: Line
     file = _regular_file(policy.path(path, "Read"))
     if file.suffix.lower() in IMAGE_TYPES:
         return ToolOutput(f"The image {file.name}.", pictures=(read_picture(file),))
-    lines = _as_a_sandbox_shows_it(file, _read_text(file, "replace")).removesuffix("\n").split("\n")
+    text = _config_without_credentials(file) if is_git_config(file) else _read_text(file, "replace")
+    lines = text.removesuffix("\n").split("\n")
     shown: list[str] = []
     bytes_left = policy.max_bytes - 200
     for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
@@ -108,16 +109,28 @@ def grep(
         found = list(_matching(policy, start, glob, _GLOB | patterns.MATCHBASE))
     else:
         found = [_regular_file(start)]
-    names = b"".join(os.fsencode(_display_path(policy, file)) + b"\0" for file in found)
     # It runs in the sandbox, unless a person allowed a path outside that.
     is_inside = policy.path_policy().can_read(start) and policy.request.is_sandboxed
     request = policy.request if is_inside else replace(policy.request, sandbox=None)
-    # In a process of its own, where a pattern that never ends can be ended.
-    argv = ["xargs", "-0", "-r", "grep", "-nIHsPi" if ignore_case else "-nIHsP", "-e", pattern, "--"]
-    printed, ended = run_captured(request, policy.cancel, argv, names, timedelta(minutes=1), network=False)
-    if ended.how != "exited" or (ended.stderr and not printed):
-        return ToolOutput(ended.stderr or "The search took over a minute. Narrow it.", is_error=True)
-    return ToolOutput(printed or "No line matches.")
+    matches = []
+    for argv, stdin in _grep_commands(policy, found, ["-nIHsPi" if ignore_case else "-nIHsP", "-e", pattern]):
+        # In a process of its own, where a pattern that never ends can be ended.
+        printed, ended = run_captured(request, policy.cancel, argv, stdin, timedelta(minutes=1), network=False)
+        if ended.how != "exited" or (ended.stderr and not printed):
+            return ToolOutput(ended.stderr or "The search took over a minute. Narrow it.", is_error=True)
+        matches.append(printed)
+    return ToolOutput("\n".join(filter(None, matches)) or "No line matches.")
+
+
+def _grep_commands(
+    policy: ToolPermissionChecker, files: list[Path], options: list[str]
+) -> Iterator[tuple[list[str], bytes]]:
+    """Yield the commands that search files, each with its input. A git config is searched as `read` shows it."""
+    configs = set(filter(is_git_config, files))
+    if names := [os.fsencode(_display_path(policy, file)) + b"\0" for file in files if file not in configs]:
+        yield ["xargs", "-0", "grep", *options, "--"], b"".join(names)
+    for file in sorted(configs):
+        yield ["grep", *options, f"--label={_display_path(policy, file)}"], _config_without_credentials(file).encode()
 
 
 def _matching(policy: ToolPermissionChecker, folder: Path, pattern: str, flags: int) -> Iterator[Path]:
@@ -168,10 +181,8 @@ def _read_text(file: Path, errors: str) -> str:
     return body.decode(errors=errors)
 
 
-def _as_a_sandbox_shows_it(file: Path, text: str) -> str:
-    """Return a file's text, but a git config without its credentials."""
-    if file.name not in ("config", "config.worktree") or not is_git_directory(file.parent):
-        return text
+def _config_without_credentials(file: Path) -> str:
+    text = _read_text(file, "replace")
     try:
         return render_config(without_credentials(parse_config(FileContent(text.encode())))).content.decode()
     except ValueError:

@@ -14,6 +14,11 @@ def is_git_directory(folder: Path) -> bool:
     return os.path.isfile(folder / "HEAD") and any(os.path.exists(folder / each) for each in ("objects", "commondir"))  # noqa: PTH110, PTH113
 
 
+def is_git_config(file: Path) -> bool:
+    """Whether a file is the config of a repository or of one of its worktrees."""
+    return file.name in ("config", "config.worktree") and is_git_directory(file.parent)
+
+
 def is_worktree_entry(folder: Path) -> bool:
     """Whether a git directory is a linked worktree's."""
     return folder.parent.name == "worktrees" and not (folder / "objects").exists()

@@ -74,12 +74,35 @@ def test_files_are_read_edited_listed_and_searched(use, work):
     assert (work / "src/a.py").read_bytes() == b"one = 1\r\nthree = 1\r\n# caf\xe9\r\n"
 
 
-def test_a_token_in_a_remotes_address_is_neither_read_nor_found(use, work):
+@pytest.mark.parametrize("own", [{}, {"sandbox": "none"}], ids=["sandboxed", "bare"])
+def test_a_token_in_a_remotes_address_is_neither_read_nor_found(use, work, own):
     subprocess.run([program("git"), "init", "-q", work], check=True)
     subprocess.run(["git", "-C", work, "remote", "add", "origin", "https://me:hunter2@forge.test/a.git"], check=True)
-    for shown in use(("read", {"path": ".git/config"}), ("grep", {"pattern": "url", "path": ".git/config"})):
-        assert "forge.test/a.git" in shown
+    read, in_file, in_folder, guessed, edited = use(
+        ("read", {"path": ".git/config"}),
+        ("grep", {"pattern": "url", "path": ".git/config"}),
+        ("grep", {"pattern": "URL|^REF:", "path": ".git", "glob": "{config,HEAD}", "ignore_case": True}),
+        ("grep", {"pattern": "me:hunt", "path": ".git/config"}),
+        ("edit", {"path": ".git/config", "old": "forge", "new": "other"}),
+        own=own,
+        approver=FakeOwner(),
+    )
+    for shown in (read, in_file, in_folder):
+        assert "https://forge.test/a.git" in shown
         assert "hunter2" not in shown
+    assert in_file.startswith(".git/config:")
+    assert in_folder == f".git/HEAD:1:{(work / '.git/HEAD').read_text()}{in_file}"
+    assert guessed == "No line matches."
+    assert edited.startswith("! ")
+    assert "hunter2" not in edited
+
+
+def test_an_approved_search_outside_the_sandbox_finds_no_token_in_a_git_config(use, tmp_path):
+    subprocess.run([program("git"), "init", "-q", "--bare", mirror := tmp_path / "outside/mirror.git"], check=True)
+    subprocess.run(["git", "-C", mirror, "remote", "add", "origin", "https://me:hunter2@forge.test/a.git"], check=True)
+    (found,) = use(("grep", {"pattern": "forge", "path": str(mirror.parent)}), approver=FakeOwner(says_yes=True))
+    assert "https://forge.test/a.git" in found
+    assert "hunter2" not in found
 
 
 def test_a_bad_call_is_the_models_to_hear_and_the_run_goes_on(use, work):
