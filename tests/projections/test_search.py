@@ -107,6 +107,14 @@ def test_the_score_is_bm25(log, tmp_path):
     assert scores == [(1, pytest.approx(expected[0])), (2, pytest.approx(expected[1]))]
 
 
+@pytest.mark.parametrize("after", range(6))
+def test_a_scope_of_any_size_drops_hits_and_changes_no_score(log, tmp_path, after):
+    with filled(tmp_path, log, ["a", "a b", "b", "a a b", "a b c"]) as store:
+        unscoped = store.answer(SearchQuery("a", 10))
+        assert {hit.seq for hit in unscoped} == {1, 2, 4, 5}
+        assert store.answer(SearchQuery("a", 10, after=after)) == [hit for hit in unscoped if hit.seq > after]
+
+
 def test_a_phrase_of_the_most_words_is_found_in_a_text_that_repeats_one_word(log, tmp_path):
     with filled(tmp_path, log, ["la " * 99, "la " * 20_000]) as store:
         assert found(store, f'"{"la " * 99}l"*') == [2]
