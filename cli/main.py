@@ -11,8 +11,6 @@ import typer
 from typer.core import TyperGroup
 
 from fleetlog.actors.host.supported_system import must_be_linux
-from fleetlog.cli import context
-from fleetlog.cli.output import fail
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules.fleet.predecessors import in_own_words
@@ -169,6 +167,8 @@ def fleetlog(
 
     With no command, talk to one in the current folder. With a sentence in quotes, ask it that.
     """
+    from fleetlog.cli import context
+
     context.chosen_root = root
     if project:
         if root or os.environ.get("FLEETLOG_ROOT"):  # either may be relative
@@ -184,6 +184,8 @@ def fleetlog(
 
 def main() -> None:
     gc.set_threshold(50_000)  # loading modules makes many objects and little garbage
+    from fleetlog.cli.output import fail  # like all that loads the events, only once the threshold is raised
+
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
         must_be_linux()

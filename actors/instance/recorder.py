@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fleetlog.actors.instance import secret_providers
-from fleetlog.actors.instance.assets.adopted import adopted_layers
-from fleetlog.actors.instance.assets.adopted_servers import AdoptedServer, AdoptedServerReader
 from fleetlog.actors.instance.assets.layers import ConfigLayer, LeftOutAsset, operator_layers
 from fleetlog.actors.instance.env_file import EnvFile, parse_env_file
 from fleetlog.actors.instance.environment import HOME_OVERRIDE_VARIABLES, inherited_variables
@@ -35,6 +34,9 @@ from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.secret_variables import evident_secrets_in, secrets_in
 from fleetlog.events.settings import Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
+
+if TYPE_CHECKING:  # every command loads this file, and only a run needs another CLI's configuration
+    from fleetlog.actors.instance.assets.adopted_servers import AdoptedServer
 
 _Stamp = tuple[int, int, int] | None
 
@@ -137,6 +139,8 @@ class ConfigChangeRecorder:
 
     def layers(self) -> list[ConfigLayer]:
         """Return the operator's asset layers, over any that `migrate claude` adopted."""
+        from fleetlog.actors.instance.assets.adopted import adopted_layers
+
         adopted = adopted_layers(self._settings.assets.adopt, self._environ)
         return [*adopted, *operator_layers(self._instance.root, self._settings, self._environ)]
 
@@ -233,8 +237,9 @@ class ConfigChangeRecorder:
             servers | declared_servers(self._settings, agent, self._raw_variable), partial(self._expanded, agent)
         )
 
-    def adopted_servers(self, layers: Sequence[ConfigLayer]) -> tuple[dict[str, AdoptedServer], list[LeftOutAsset]]:
+    def adopted_servers(self, layers: Sequence[ConfigLayer]) -> tuple[dict[str, "AdoptedServer"], list[LeftOutAsset]]:
         """Return the MCP servers of the adopted layers among these, and those that are left out."""
+        from fleetlog.actors.instance.assets.adopted_servers import AdoptedServerReader
 
         def is_secret(value: str) -> bool:
             return self._log.masker.mask(value) != value

@@ -19,9 +19,7 @@ from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, record_at
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.origins import WorkOrigin
-from fleetlog.events.rules.access.clients import OAuthClientsState
 from fleetlog.events.rules.access.owners import WHERE_OWNERS_ARE_LISTED, is_owner
-from fleetlog.events.rules.budget.origins import hop_alert
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.rules.fleet.control import FleetControlState
@@ -121,6 +119,8 @@ class Caller(OpenInstance):
         return hops
 
     def _alert_to_hops(self, limit: int) -> None:
+        from fleetlog.events.rules.budget.origins import hop_alert
+
         if origin := self.work_origin:
             folds = StateTracker(self.log)
             control = folds.add(FleetControlState())
@@ -133,6 +133,8 @@ class Caller(OpenInstance):
     @property
     def lacks_private_grant(self) -> bool:
         """Whether this is an MCP client that the operator has not allowed to read private conversations."""
+        from fleetlog.events.rules.access.clients import OAuthClientsState
+
         kind, _, name = (self.principal.person or "").partition("/")
         if kind != "client":
             return False

@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.git_view.layout import read_pointer
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.principal import OPERATOR
@@ -12,7 +11,6 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.workflows import InstanceMoved
 
 
@@ -25,6 +23,8 @@ def follow_move(instance: Instance, log: SqliteEventLog) -> None:
         if earlier == instance.root:
             return
         if earlier and earlier.is_absolute():
+            from fleetlog.events.rules.tasks.board import Board
+
             key = f"moved/{instance.id}/{marker.stat().st_mtime_ns}"
             for pointer in (instance.root / "work").glob("_*/*/.git"):
                 _repoint(pointer, earlier, instance.root)
@@ -40,6 +40,8 @@ def _repoint(pointer: Path, earlier: Path, root: Path) -> None:
 
     An agent can write the pointer, so it is believed only if git's own record names this worktree in return.
     """
+    from fleetlog.actors.host.sandbox.git_view.layout import read_pointer
+
     if pointer.is_symlink() or not (named := read_pointer(pointer)) or not named.is_relative_to(earlier):
         return
     entry = root / named.relative_to(earlier)
