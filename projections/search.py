@@ -138,9 +138,8 @@ def ranked_search(
     if (node := parse(query)) is None:
         return []
     scope_values = {name: value for name, value in values.items() if name != "limit"}
-    in_scope_count = f"(select count(*) from {index.documents} where {scope})"
     size, mean_length, in_scope = db.value(
-        f"select (count(*), greatest(avg(length), 1), {in_scope_count}) from {index.documents}", scope_values
+        f"select (count(*), greatest(avg(length), 1), count(*) filter ({scope})) from {index.documents}", scope_values
     )
     scope_join = _scope_join(index, scope, in_scope, size)
     values = {**(scope_values if scope_join else {}), "limit": values["limit"], "offset": offset or 0}
