@@ -177,8 +177,11 @@ def test_an_approval_shows_all_of_a_write_and_each_place_of_an_edit_and_a_second
     first, second = page.locator(".approval").first, page.locator(".approval").last
     expect(first.locator("ins")).to_have_text([f"+{line}" for line in lines])
     expect(second).to_contain_text(re.compile("line 1, place 1 of 2.*line 3, place 2 of 2", re.DOTALL))
+    expect(second.get_by_role("button", name="Approve")).to_be_enabled()
+    page.route("**/api/approvals/*", lambda route: route.fetch(), times=1)
     press(first, "Approve")
-    # The second click comes as soon as the next request has moved up.
+    # The second click comes as soon as the next request has moved up. The first has had no response, so to the page
+    # it is the same as an answer in Telegram.
     page.evaluate("""async () => {
       while (document.querySelectorAll(".approval").length > 1) await new Promise(requestAnimationFrame);
       document.querySelector(".approval .primary").click();

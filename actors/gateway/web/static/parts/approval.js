@@ -9,33 +9,30 @@ import { diffText, pill } from "./widgets.js";
 
 const UNREAD_MS = 1000;
 
-/** The requests on the screen, and whether each has been there long enough to be read. @type {Map<string, boolean>} */
-const mayAnswer = new Map();
+/** The requests on the screen, and whether they have stood as they are for long enough to be read. */
+let shown = { ids: /** @type {string[]} */ ([]), isRead: false };
 
-/** Start each request's wait anew, since it may move to where the last click was. */
-function waitAgain() {
-  mayAnswer.clear();
-}
-
-/** @param {string} id */
-function isReady(id) {
-  if (!mayAnswer.has(id)) {
-    mayAnswer.set(id, false);
-    setTimeout(() => {
-      mayAnswer.set(id, true);
-      redraw();
-    }, UNREAD_MS);
-  }
-  return mayAnswer.get(id);
+/** Start the wait anew if a request has come or gone, since another may have moved to where the next click lands. */
+function waitIfChanged() {
+  const ids = [...document.querySelectorAll("[data-request]")].map((card) => card.getAttribute("data-request") ?? "");
+  if (ids.join() === shown.ids.join()) return;
+  const now = { ids, isRead: false };
+  shown = now;
+  setTimeout(() => {
+    now.isRead = true;
+    redraw();
+  }, UNREAD_MS);
+  redraw();
 }
 
 /** @param {ApprovalRow} request */
 export function approvalCard({ id, agent, run, text, folder }) {
-  const options = { disabled: !isReady(id), done: () => setTimeout(waitAgain) };
+  queueMicrotask(waitIfChanged); // after this drawing, and before any click
+  const options = { disabled: !(shown.isRead && shown.ids.includes(id)) };
   const route = "/api/approvals/{id}";
   return h(
     "section.card.approval",
-    { key: id, "aria-label": `Request ${id}` },
+    { key: id, "data-request": id, "aria-label": `Request ${id}` },
     h(
       "div.row.wrap",
       icon("approval"),
