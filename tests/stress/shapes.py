@@ -20,6 +20,15 @@ def places(value):
         yield from places(value[key])
 
 
+def with_each(document, name, value):
+    """Return a copy of a document in which each field of this name has the value."""
+    document = copy.deepcopy(document)
+    for holder, key in list(places(document)):
+        if key == name:
+            holder[key] = value
+    return document
+
+
 @st.composite
 def altered(draw, documents, matters=lambda key: True):
     document = copy.deepcopy(draw(documents))

@@ -34,7 +34,7 @@ from fleetlog.projections.phrases import SearchPhrase, highlights, parse
 from fleetlog.projections.search import SearchQuery
 from fleetlog.projections.store import ViewStore
 from fleetlog.projections.terms import terms
-from tests.stress.shapes import ANY_TEXT, altered
+from tests.stress.shapes import ANY_TEXT, altered, with_each
 from tests.support.given import NOON, message
 from tests.support.running import request
 from tests.support.servers.bot_api import GROUP, OWNER, TOKEN, BotApi
@@ -109,6 +109,10 @@ def test_a_control_word_counts_only_at_the_start_of_a_line_that_is_not_quoted(re
     assert deferred.until is None or 1969 <= deferred.until.year <= 2200
 
 
+def left_running(lines):
+    return [line for line in lines if line.get("method") != "item/completed" or "command" not in line["params"]["item"]]
+
+
 @pytest.mark.parametrize("parser", [ClaudeOutputParser, CodexOutputParser, OpenCodeOutputParser])
 def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, log, tmp_path):
     streams = list(OUTPUT[parser.backend].values())
@@ -119,6 +123,8 @@ def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, log, tmp_p
 
     @fuzz
     @given(near(streams), st.binary(max_size=20), st.integers(1, 5000))
+    @example(with_each(streams[0], "resetsAt", 2**63 - 1), b"", 5000)
+    @example(left_running(with_each(streams[0], "command", False)), b"", 5000)
     def check(lines, noise, size):
         def report(step):
             encode(step) if isinstance(step, TextDelta) else log.append(AppendRequest([step], "test"))
@@ -166,6 +172,7 @@ def test_whatever_telegram_sends_is_taken_or_passed_over_without_a_fault(fleetlo
         @fuzz
         @given(updates)
         @example(deepcopy(telegram.updates[TOKEN][1]))  # a sound message, which the random ones may all fail to be
+        @example(with_each(telegram.updates[TOKEN][5], "migrate_to_chat_id", -(2**63) - 1))
         def check(raw):
             if isinstance(sent := raw.get("message"), dict) and sent.get("message_id") in range(100, 200):
                 sent["message_id"] = next(numbers)  # or it would be known as a repeat

@@ -1,4 +1,4 @@
-"""Sample output of each agent CLI, written by hand with the fields that Fleetlog reads.
+"""Sample output of each agent CLI, made up, with the fields that Fleetlog reads.
 
 Each run that succeeds says something, calls one tool, and ends with `REPLY`.
 """

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from textwrap import shorten
 from typing import Any
 
@@ -178,7 +178,8 @@ def reading_of(
 
 
 def from_epoch(seconds: float | None) -> datetime | None:
-    return datetime.fromtimestamp(seconds, UTC) if seconds else None
+    """Return the time of a Unix timestamp. Raises OverflowError, where `fromtimestamp` could raise OSError."""
+    return datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds) if seconds else None
 
 
 def _plain(output: object) -> str:

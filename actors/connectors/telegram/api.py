@@ -10,7 +10,7 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
-from fleetlog.actors.connectors.telegram.updates import TelegramUser
+from fleetlog.actors.connectors.telegram.updates import ChatId, TelegramUser
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.host.service_errors import ExternalServiceError
 from fleetlog.actors.operations.chat.telegram_bots import token_name
@@ -25,7 +25,7 @@ _UPLOAD_TIMEOUT_S = 180
 
 class _BotErrorDetails(Struct, frozen=True):
     retry_after: float | None = None
-    migrate_to_chat_id: int | None = None
+    migrate_to_chat_id: ChatId | None = None
 
 
 class _BotApiResponse(Struct):

@@ -1,13 +1,15 @@
 """What Telegram sends, as far as Fleetlog reads it."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import structlog
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from fleetlog.events.telegram import GENERAL
 from fleetlog.events.text import words_of
+
+ChatId = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]  # fleet.toml can hold no other
 
 
 class TelegramUser(Struct, frozen=True):
@@ -28,7 +30,7 @@ class TelegramUser(Struct, frozen=True):
 class TelegramChat(Struct, frozen=True):
     """A private chat, a group or a supergroup."""
 
-    id: int
+    id: ChatId
     type: str = ""
     title: str = ""
     is_forum: bool = False
@@ -89,8 +91,8 @@ class TelegramMessage(Struct, frozen=True):
     reply_to_message: "TelegramMessage | None" = None
     forward_origin: TelegramForwardOrigin | None = None
     media_group_id: str | None = None
-    migrate_to_chat_id: int | None = None
-    migrate_from_chat_id: int | None = None
+    migrate_to_chat_id: ChatId | None = None
+    migrate_from_chat_id: ChatId | None = None
     text: str = ""
     caption: str = ""
     entities: tuple[TelegramEntity, ...] = ()

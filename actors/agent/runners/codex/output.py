@@ -239,7 +239,7 @@ class CodexOutputParser(CliOutputParser):
         if self.is_finished() or (item["type"] == "webSearch" and not is_over):
             return  # it ends its commands as it exits, and names a search only at its end
         if "command" in item:
-            self._running[call] = item["command"]
+            self._running[call] = str(item["command"])
         if call not in self._items:
             self._items[call] = item
             self._is_last_word = False
