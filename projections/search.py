@@ -137,12 +137,17 @@ def ranked_search(
     """
     if (node := parse(query)) is None:
         return []
-    scope_values = {name: value for name, value in values.items() if name != "limit"}
     size, mean_length, in_scope = db.value(
-        f"select (count(*), greatest(avg(length), 1), count(*) filter ({scope})) from {index.documents}", scope_values
+        f"select (count(*), greatest(avg(length), 1), count(*) filter ({scope})) from {index.documents}",
+        {name: value for name, value in values.items() if name != "limit"},
     )
-    scope_join = _scope_join(index, scope, in_scope, size)
-    values = {**(scope_values if scope_join else {}), "limit": values["limit"], "offset": offset or 0}
+    # Join against the smaller set: the documents in scope, or those out of it.
+    scope_join = (
+        f"semi join (select seq from {index.documents} where {scope})"
+        if in_scope < size / 2
+        else f"anti join (select seq from {index.documents} where ({scope}) is not true)"
+    )
+    values = {**values, "offset": offset or 0}
     total = "" if offset is None else ", count(*) over () as total"
     numbers = {phrase: number for number, phrase in enumerate(dict(phrases(node)))}
     found = [
@@ -150,22 +155,13 @@ def ranked_search(
     ]
     sql = f"""
         with {", ".join(found)}, best as (
-            select seq, score{total} from ({_hits(node, numbers, index, size, mean_length)}) {scope_join}
+            select seq, score{total} from ({_hits(node, numbers, index, size, mean_length)}) {scope_join} using (seq)
             order by score desc, seq desc limit $limit offset $offset
         )
         select {columns}, round(score, 9) as score from best join {index.documents} using (seq)
         order by best.score desc, seq desc
     """
     return db.select(kind, sql, values)
-
-
-def _scope_join(index: InvertedIndex, scope: str, in_scope: int, size: int) -> str:
-    """Build the join that drops the hits out of scope, against the smaller set of documents. It may need none."""
-    if in_scope == size:
-        return ""
-    if in_scope < size / 2:
-        return f"semi join (select seq from {index.documents} where {scope}) using (seq)"
-    return f"anti join (select seq from {index.documents} where ({scope}) is not true) using (seq)"
 
 
 def _occurrences(phrase: SearchPhrase, postings: str, values: dict[str, object]) -> str:
