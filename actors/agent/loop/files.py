@@ -112,25 +112,35 @@ def grep(
     # It runs in the sandbox, unless a person allowed a path outside that.
     is_inside = policy.path_policy().can_read(start) and policy.request.is_sandboxed
     request = policy.request if is_inside else replace(policy.request, sandbox=None)
+    commands, unread = _grep_commands(policy, found, ["-nIHsPi" if ignore_case else "-nIHsP", "-e", pattern])
     matches = []
-    for argv, stdin in _grep_commands(policy, found, ["-nIHsPi" if ignore_case else "-nIHsP", "-e", pattern]):
+    for argv, stdin in commands:
         # In a process of its own, where a pattern that never ends can be ended.
         printed, ended = run_captured(request, policy.cancel, argv, stdin, timedelta(minutes=1), network=False)
         if ended.how != "exited" or (ended.stderr and not printed):
             return ToolOutput(ended.stderr or "The search took over a minute. Narrow it.", is_error=True)
         matches.append(printed)
-    return ToolOutput("\n".join(filter(None, matches)) or "No line matches.")
+    return ToolOutput("\n".join(["\n".join(filter(None, matches)) or "No line matches.", *unread]))
 
 
 def _grep_commands(
     policy: ToolPermissionChecker, files: list[Path], options: list[str]
-) -> Iterator[tuple[list[str], bytes]]:
-    """Yield the commands that search files, each with its input. A git config is searched as `read` shows it."""
+) -> tuple[list[tuple[list[str], bytes]], list[str]]:
+    """Return the commands that search files, each with its input, and a remark on each file that cannot be searched.
+
+    A git config is searched as `read` shows it.
+    """
     configs = set(filter(is_git_config, files))
-    if names := [os.fsencode(_display_path(policy, file)) + b"\0" for file in files if file not in configs]:
-        yield ["xargs", "-0", "grep", *options, "--"], b"".join(names)
+    names = [os.fsencode(_display_path(policy, file)) + b"\0" for file in files if file not in configs]
+    commands = [(["xargs", "-0", "grep", *options, "--"], b"".join(names))] if names else []
+    unread = []
     for file in sorted(configs):
-        yield ["grep", *options, f"--label={_display_path(policy, file)}"], _config_without_credentials(file).encode()
+        name = _display_path(policy, file)
+        try:
+            commands.append((["grep", *options, f"--label={name}"], _config_without_credentials(file).encode()))
+        except (Refused, OSError):
+            unread.append(f"[{name} was not searched: it cannot be read as a git config]")
+    return commands, unread
 
 
 def _matching(policy: ToolPermissionChecker, folder: Path, pattern: str, flags: int) -> Iterator[Path]:

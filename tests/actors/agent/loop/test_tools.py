@@ -105,6 +105,15 @@ def test_an_approved_search_outside_the_sandbox_finds_no_token_in_a_git_config(u
     assert "hunter2" not in found
 
 
+def test_a_search_names_a_broken_git_config_and_still_finds_the_rest(use, work):
+    subprocess.run([program("git"), "init", "-q", "--bare", work / "fixture.git"], check=True)
+    (work / "fixture.git/config").write_text("[broken\nurl = https://me:hunter2@forge.test")
+    (work / "a.txt").write_text("forge.test\n")
+    assert use(("grep", {"pattern": "forge.test"}), own={"sandbox": "none"}) == [
+        "a.txt:1:forge.test\n[fixture.git/config was not searched: it cannot be read as a git config]"
+    ]
+
+
 def test_a_bad_call_is_the_models_to_hear_and_the_run_goes_on(use, work):
     (work / "twice").write_text("x x")
     os.mkfifo(work / "pipe")
