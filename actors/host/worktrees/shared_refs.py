@@ -108,9 +108,8 @@ class SharedRefs:
             for name, tip in tips.items()
             if name not in branches and not is_ancestor(self._folder, tip, "--exclude=fleetlog/*", "--branches")
         ]
-        gone += [
-            (f"stash {tip[:10]}", tip, f"git stash apply {tip[:10]}") for tip in before.stashes if tip not in stashes
-        ]
+        # The whole hash, since `git stash` reads a short one that has no letter as a place in its list.
+        gone += [(f"stash {tip[:10]}", tip, f"git stash apply {tip}") for tip in before.stashes if tip not in stashes]
         # Git keeps what a reflog names for 30 days. The ref ends on a commit that is there anyway.
         for tip in (*(tip for _, tip, _ in gone), before.head) if gone else ():
             git(self._folder, *AS_FLEETLOG, "update-ref", "--create-reflog", _DELETED, tip)

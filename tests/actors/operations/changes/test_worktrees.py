@@ -196,7 +196,10 @@ def test_what_the_operator_commits_during_a_run_stays_and_a_stash_that_the_agent
 def test_a_branch_and_a_stash_that_the_agent_deletes_can_be_brought_back_even_after_a_gc(fleet, shop):
     shop.commit({"a.txt": "1\n"})
     shop.shell("git checkout -qb idea; echo idea > b.txt; git add b.txt; git commit -qm Idea; git checkout -q main")
-    shop.shell("git branch merged; echo mine > a.txt; git stash -q")
+    shop.shell("git branch merged; echo mine > a.txt")
+    # A stash whose short hash could be read as a number, as one in a hundred can.
+    shop.shell("until git stash create $n | grep -E '^[0-9]{10}' > .git/found; do n=$((n + 1)); done")
+    shop.shell("git stash store $(cat .git/found); git checkout -q a.txt")
     fleet.do(shop, "Tidy", "git branch -qD idea merged; git stash clear")
     shop.shell("git reflog expire --expire=now HEAD; git gc -q --prune=now")
     notes = " ".join(said(fleet, record.event.text) for record in records(fleet, "run.noted"))
