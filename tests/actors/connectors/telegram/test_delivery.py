@@ -45,6 +45,7 @@ def test_an_update_that_comes_twice_and_a_kill_before_the_send_make_one_run_and_
     fleet("up", "--detach")
     wait_for(fleet, "message.replied")
     kill(fleet, "supervisor")
+    eventually(lambda: not fleet_processes(fleet))  # or the kill could fall between a send and its record
     telegram.deliver(message=asked)
     telegram.before = never
     fleet("up", "--detach")
