@@ -1,6 +1,6 @@
 """Amounts of money, any of which may be unknown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
 from msgspec import Struct
@@ -39,6 +39,15 @@ def format_cost(usd: float | None, billed_usd: float | None, estimated_usd: floa
     if not usd or billed_usd is None or format_usd(billed_usd) == format_usd(usd):
         return shown
     return f"{shown} ({format_usd(billed_usd)} billed)" if billed_usd else f"{shown} notional"
+
+
+def format_total(rows: Sequence[RowWithCost]) -> str:
+    """Format the sum of some rows' costs. One that does not say how it was paid for counts as billed."""
+    return format_cost(
+        sum(row.cost_usd or 0 for row in rows),
+        sum_known(row.cost_usd if row.billed_usd is None else row.billed_usd for row in rows),
+        sum_known(row.estimated_usd for row in rows),
+    )
 
 
 def sum_known(costs: Iterable[float | None]) -> float | None:

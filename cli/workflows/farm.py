@@ -19,7 +19,6 @@ from fleetlog.cli.workflows.live import watch
 from fleetlog.cli.workflows.options import HERE, Lint, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import must_not_be_paused, shared_fleet
 from fleetlog.events.log.protocol import read_string
-from fleetlog.events.money import format_usd
 from fleetlog.events.rules.workflows.farms import BranchRankingEntry, ranking
 from fleetlog.events.workflows import BranchFarmOptions
 
@@ -116,6 +115,6 @@ def _cells(rank: int, standing: BranchRankingEntry, winner: str | None) -> list[
         else ["-"] * 4
     )
     by = one_line(" ".join(filter(None, (standing.agent, standing.model))))
-    cost = "-" if standing.cost_usd is None else format_usd(standing.cost_usd)
+    cost = "-" if standing.cost_usd is None else standing.cost
     remark = typer.style("winner", bold=True) if standing.task == winner else standing.out or ""
     return [str(rank), standing.task, standing.label, by, *measured, cost, standing.branch or "-", remark]

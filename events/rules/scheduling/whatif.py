@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fleetlog.events.budget import QuotaReadingRecorded, RunCostCharged, RunCostSettled
 from fleetlog.events.event import Record
+from fleetlog.events.money import RowWithCost
 from fleetlog.events.rules.budget.accounts import ModelAccount
 from fleetlog.events.rules.budget.availability import account_in, with_model
 from fleetlog.events.rules.budget.caps import RunSpender
@@ -19,12 +20,12 @@ from fleetlog.events.rules.scheduling.heartbeat import eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.ready import ready_tasks
-from fleetlog.events.runs import RunFinished, RunStarted
+from fleetlog.events.runs import RunFinished, RunStarted, Usage
 from fleetlog.events.settings import Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
 
 
-class WhatIfRunOutcome(Struct, kw_only=True):
+class WhatIfRunOutcome(RowWithCost, frozen=True, kw_only=True):
     """What the other settings would have done with a run, or with a task that was held back and never got one."""
 
     run: str | None
@@ -34,7 +35,6 @@ class WhatIfRunOutcome(Struct, kw_only=True):
     change: Literal["same", "held", "earlier", "let through"] = "same"
     time: datetime  # at which the other settings decide so
     reason: str | None = None
-    cost_usd: float | None = None
 
 
 class WhatIfSimulation(Struct):
@@ -58,7 +58,7 @@ class WhatIfSimulation(Struct):
             case RunStarted() if event.agent != SCRIPTS:
                 self._judge(record, event)
             case RunFinished() if event.run in self.judged:
-                self.judged[event.run].cost_usd = event.usage.cost_usd
+                self.judged[event.run] = replace(self.judged[event.run], **event.usage.figures)
             case QuotaReadingRecorded():
                 simulated = replace(record, event=self._without_held_runs(record, event))
         is_spared = isinstance(event, RunCostCharged | RunCostSettled) and self._is_held(event.run)
@@ -99,6 +99,7 @@ class WhatIfSimulation(Struct):
                     change="let through",
                     time=now,
                     reason=held.reason,
+                    **Usage().figures,
                 )
 
     def _is_held(self, run: str) -> bool:
@@ -108,7 +109,9 @@ class WhatIfSimulation(Struct):
         other = self.other
         now = record.time
         task = other.board.tasks.get(started.task or "")
-        judged = WhatIfRunOutcome(run=started.run, task=started.task, agent=started.agent, started=now, time=now)
+        judged = WhatIfRunOutcome(
+            run=started.run, task=started.task, agent=started.agent, started=now, time=now, **Usage().figures
+        )
         account = ModelAccount(backend_name(started.runner, started.model), started.account, started.model)
         spender = (
             spender_for_task(other.board, task, started.agent)
@@ -120,11 +123,11 @@ class WhatIfSimulation(Struct):
             replace(spender, is_billed=other.availability.is_billed(started.agent, account)), now
         )
         if earlier := self.let_through.pop(started.task or "", None):
-            judged.change, judged.time, judged.reason = "earlier", earlier.time, earlier.reason
+            judged = replace(judged, change="earlier", time=earlier.time, reason=earlier.reason)
         elif capped:
-            judged.change, judged.reason = "held", capped.reason
+            judged = replace(judged, change="held", reason=capped.reason)
         elif tier and not passes(verdict := verdict_on(other, account, tier, now)):
-            judged.change, judged.reason = "held", verdict.reason
+            judged = replace(judged, change="held", reason=verdict.reason)
         if judged.change == "held":
             self._held_starts.add(record.seq)
         self.judged[started.run] = judged

@@ -1,12 +1,11 @@
 """Which branch of a farm wins, and why."""
 
-from msgspec import Struct
-
+from fleetlog.events.money import RowWithCost
 from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.workflows import BranchScore
 
 
-class BranchRankingEntry(Struct, frozen=True, kw_only=True):
+class BranchRankingEntry(RowWithCost, frozen=True, kw_only=True):
     """One branch's entry in the ranking of a farm."""
 
     task: str
@@ -15,7 +14,6 @@ class BranchRankingEntry(Struct, frozen=True, kw_only=True):
     agent: str | None
     model: str | None
     score: BranchScore | None
-    cost_usd: float | None
     out: str | None  # why it cannot win
 
     @property
@@ -47,8 +45,8 @@ def ranking(farm: OpenWorkflowState) -> list[BranchRankingEntry]:
             agent=member.agent,
             model=member.spec.model,
             score=member.score,
-            cost_usd=member.usage.cost_usd,
             out=why_disqualified(member.score),
+            **member.usage.figures,
         )
         for name, member in farm.members.items()
     ]

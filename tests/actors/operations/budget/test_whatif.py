@@ -3,6 +3,10 @@ from datetime import timedelta
 import pytest
 
 from fleetlog.actors.operations.budget.whatif import what_if
+from fleetlog.events.budget import RunCostSettled
+from fleetlog.events.log.file import SqliteEventLog
+from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.runs import Prompt, RunFinished, RunStarted, Usage
 from tests.support.week import MONDAY, busy_week
 
 pytestmark = pytest.mark.xdist_group("whatif")
@@ -39,6 +43,19 @@ def test_with_the_gate_off_work_that_waited_goes_earlier(day):
     moved = [run for run in day("budget.enabled=false").runs if run.change != "same"]
     assert {run.change for run in moved} == {"earlier", "let through"}
     assert all(run.time <= (run.started or END) and "ceiling" in run.reason for run in moved)
+
+
+def test_the_command_says_which_dollars_are_notional_and_which_are_estimates(fleetlog):
+    common = {"agent": "ada", "runner": "claude", "model": None, "release": "0", "commit": None, "trigger": 1}
+    usages = {"r1": Usage(cost_usd=2, billed_usd=2, estimated_usd=2), "r2": Usage(cost_usd=3, billed_usd=0)}
+    with SqliteEventLog(fleetlog.instance.log_file) as log:
+        for run, usage in usages.items():
+            started = RunStarted(run=run, task=None, prompt=Prompt(system=(), user=()), workdir="/", **common)
+            spent = {"agent": "ada", "run": run, "usage": usage}
+            log.append(AppendRequest([started, RunFinished(outcome="ok", **spent), RunCostSettled(**spent)], "ada"))
+    shown = " ".join(fleetlog("budget", "whatif", "--set", "caps.fleet_day_usd=1").stdout.split())
+    assert "The held ones cost $3.00 notional, of ~$5.00 ($2.00 billed)" in shown
+    assert "r2 ada message held $3.00 notional" in shown
 
 
 def test_the_command_draws_a_chart_changes_no_setting_and_refuses_a_wrong_one(fleetlog):

@@ -1,5 +1,9 @@
+from types import SimpleNamespace as Part
+
 import pytest
 
+from fleetlog.events.rules.workflows.farms import ranking
+from fleetlog.events.runs import Usage
 from tests.support.live import records
 
 pytestmark = pytest.mark.xdist_group("workflows")
@@ -72,6 +76,13 @@ def test_a_branch_with_no_commit_cannot_win_and_lint_comes_before_size(team, sho
         ("dies", "it did not finish"),
     ]
     assert len(records(team, "fact.written")) == facts
+
+
+def test_a_branchs_cost_is_marked_where_it_is_notional_or_an_estimate():
+    usage = Usage(cost_usd=3, billed_usd=0, estimated_usd=1)
+    member = Part(role=Part(key="long"), score=None, agent="ada", spec=Part(model=None), usage=usage)
+    farm = Part(members={"T-1": member}, begun=Part(farming=Part(scores=True)))
+    assert [entry.cost for entry in ranking(farm)] == ["~$3.00 notional"]
 
 
 def test_fail_fast_stops_the_other_branches(team, shop, tmp_path):
