@@ -7,6 +7,7 @@ import { h, redraw } from "./lib/dom.js";
 import { dropDrafts } from "./lib/drafts.js";
 import { go, link, visit } from "./lib/router.js";
 import { action, toast } from "./parts/actions.js";
+import { waitIfRequestsChanged } from "./parts/approval.js";
 import { icon, iconButton } from "./parts/icons.js";
 import { sentence } from "./parts/text.js";
 import { empty } from "./parts/widgets.js";
@@ -137,8 +138,9 @@ export const shell = () =>
     ),
   );
 
-/** On arriving at a page, put the keyboard there, and scroll to where it was left. */
+/** Guard the approvals. On arriving at a page, put the keyboard there, and scroll to where it was left. */
 export function afterDraw() {
+  waitIfRequestsChanged();
   if (drawn.shown !== visit) {
     drawn.shown = visit;
     document.title = `${visit.page.title} · Fleetlog`;

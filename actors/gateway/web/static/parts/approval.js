@@ -13,7 +13,7 @@ const UNREAD_MS = 1000;
 let shown = { ids: /** @type {string[]} */ ([]), isRead: false };
 
 /** Start the wait anew if a request has come or gone, since another may have moved to where the next click lands. */
-function waitIfChanged() {
+export function waitIfRequestsChanged() {
   const ids = [...document.querySelectorAll("[data-request]")].map((card) => card.getAttribute("data-request") ?? "");
   if (ids.join() === shown.ids.join()) return;
   const now = { ids, isRead: false };
@@ -27,7 +27,6 @@ function waitIfChanged() {
 
 /** @param {ApprovalRow} request */
 export function approvalCard({ id, agent, run, text, folder }) {
-  queueMicrotask(waitIfChanged); // after this drawing, and before any click
   const options = { disabled: !(shown.isRead && shown.ids.includes(id)) };
   const route = "/api/approvals/{id}";
   return h(
