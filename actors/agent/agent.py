@@ -26,7 +26,7 @@ from fleetlog.actors.host.processes import end_marked, find_marked
 from fleetlog.actors.host.worktrees.worktree import WorktreeImpossible
 from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.operations.runs.receipts import cut_off_end
+from fleetlog.actors.operations.runs.receipts import end_of_cut_off_run
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, EventConsumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
@@ -131,7 +131,7 @@ class Agent:
             engine.remove({"fleet": self._instance.id, "run": run})
         ApprovalGate(self._consumer, self._name, run, work.started).withdraw()
         record_changes(self._instance, run, lambda step: self._consumer.append([step], work.started), has_died=has_died)
-        finished = cut_off_end(self._consumer.log, self._name, run, "The agent's process ended during the run.")
+        finished = end_of_cut_off_run(self._consumer.log, self._name, run, "The agent's process ended during the run.")
         finished = replace(finished, session=session_progress_of(self._consumer.log, run))
         self._finish(work, RunConclusion(finished))
 

@@ -1,4 +1,7 @@
-"""The caller of an operation: a principal on an open instance, with the checks of what it may do."""
+"""The caller of an operation: a principal on an open instance, with the checks of what it may do.
+
+Every command loads this file, so the rules that few of them need are imported where they are used.
+"""
 
 import os
 from collections.abc import Iterator

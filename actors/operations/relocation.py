@@ -23,6 +23,7 @@ def follow_move(instance: Instance, log: SqliteEventLog) -> None:
         if earlier == instance.root:
             return
         if earlier and earlier.is_absolute():
+            # Every command comes through here, and few find a move, so what a move needs is imported late.
             from fleetlog.events.rules.tasks.board import Board
 
             key = f"moved/{instance.id}/{marker.stat().st_mtime_ns}"

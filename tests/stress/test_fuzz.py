@@ -110,6 +110,7 @@ def test_a_control_word_counts_only_at_the_start_of_a_line_that_is_not_quoted(re
 
 
 def left_running(lines):
+    """Return a stream of Codex's without the ends of its commands."""
     return [line for line in lines if line.get("method") != "item/completed" or "command" not in line["params"]["item"]]
 
 

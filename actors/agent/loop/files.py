@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from wcmatch import glob as patterns
 from fleetlog.actors.agent.loop.tool import ToolOutput, read_picture, shortened
 from fleetlog.actors.agent.loop.tool_policy import ToolPermissionChecker
 from fleetlog.actors.agent.runners.program import run_captured
+from fleetlog.actors.host.git import nul_separated
 from fleetlog.actors.host.sandbox.git_view.config import parse_config, render_config, without_credentials
 from fleetlog.actors.host.sandbox.git_view.layout import is_git_config
 from fleetlog.actors.host.sandbox.git_view.tree import FileContent
@@ -123,21 +124,27 @@ def grep(
     return ToolOutput("\n".join(["\n".join(filter(None, matches)) or "No line matches.", *unread]))
 
 
+class _Command(NamedTuple):
+    argv: list[str]
+    stdin: bytes
+
+
 def _grep_commands(
     policy: ToolPermissionChecker, files: list[Path], options: list[str]
-) -> tuple[list[tuple[list[str], bytes]], list[str]]:
-    """Return the commands that search files, each with its input, and a remark on each file that cannot be searched.
+) -> tuple[list[_Command], list[str]]:
+    """Return the commands that search files, and a remark on each file that cannot be searched.
 
     A git config is searched as `read` shows it.
     """
     configs = set(filter(is_git_config, files))
-    names = [os.fsencode(_display_path(policy, file)) + b"\0" for file in files if file not in configs]
-    commands = [(["xargs", "-0", "grep", *options, "--"], b"".join(names))] if names else []
+    names = nul_separated(_display_path(policy, file) for file in files if file not in configs)
+    commands = [_Command(["xargs", "-0", "grep", *options, "--"], names)] if names else []
     unread = []
     for file in sorted(configs):
         name = _display_path(policy, file)
         try:
-            commands.append((["grep", *options, f"--label={name}"], _config_without_credentials(file).encode()))
+            text = _config_without_credentials(file)
+            commands.append(_Command(["grep", *options, f"--label={name}"], text.encode()))
         except (Refused, OSError):
             unread.append(f"[{name} was not searched: it cannot be read as a git config]")
     return commands, unread

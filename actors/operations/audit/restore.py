@@ -13,7 +13,7 @@ from fleetlog.actors.instance.vault import stamp
 from fleetlog.actors.operations.audit.backup_files import LOG, BackupManifest, open_backup
 from fleetlog.actors.operations.audit.held_items import open_items
 from fleetlog.actors.operations.principal import OPERATOR
-from fleetlog.actors.operations.runs.receipts import cut_off_end
+from fleetlog.actors.operations.runs.receipts import end_of_cut_off_run
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.control import FleetRestored
 from fleetlog.events.errors import Refused
@@ -106,7 +106,7 @@ def hold_open_work(log: SqliteEventLog, earlier_root: str, reason: str) -> None:
     outbox = folds.add(Outbox())
     for agent in (*sorted(scheduler.settings_state.ever), SCRIPTS):
         for work in [work for work in folds.add(Inbox(agent)).work if work.run]:
-            finished = replace(cut_off_end(log, agent, str(work.run), reason), drained=True)
+            finished = replace(end_of_cut_off_run(log, agent, str(work.run), reason), drained=True)
             job = work.assigned if isinstance(work, Job) else None
             start = record_at(log, work.started or 0)
             assert start and isinstance(start.event, RunStarted)  # noqa: PT018

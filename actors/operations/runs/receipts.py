@@ -168,7 +168,7 @@ def _latest_usage(reports: list[UsageReported]) -> Usage:
     return reports[-1].usage if reports else Usage()
 
 
-def cut_off_end(log: EventLog, agent: str, run: str, reason: str) -> RunFinished:
+def end_of_cut_off_run(log: EventLog, agent: str, run: str, reason: str) -> RunFinished:
     """Return the end of a run whose runner never gave one, with the usage and the model that its steps reported."""
     reports = _usage_reports(log, run)
     return RunFinished(
