@@ -48,8 +48,10 @@ def _entry(name, command, level):
 
 
 def _spelling(parameter):
-    value = (parameter.metavar or parameter.name).upper().strip("[].")
     if parameter.param_type_name == "argument":
+        value = (parameter.metavar or parameter.name).upper().rstrip(".")
+        if value.startswith("[") and value.endswith("]"):
+            value = value[1:-1]
         value += "…" * (parameter.nargs == -1)
         return value if parameter.required else f"[{value}]"
     flags = ", ".join((*parameter.opts, *parameter.secondary_opts))
