@@ -37,14 +37,17 @@ def ensure_instance() -> bool:
         note(f"Created an instance in {found.root}.")
         first = create_first_agent(caller)
         note(f"Its first agent is {first}." if first else HOW_TO_GET_A_RUNNER)
-        return bool(first) and report_sandbox(caller, str(first))
+        return bool(first) and report_new_agent(caller, str(first))
 
 
-def report_sandbox(fleet: OpenInstance, agent: str) -> bool:
-    """Say what a new agent's sandbox shows, or how to get one. Return False if the agent cannot run yet."""
+def report_new_agent(fleet: OpenInstance, agent: str) -> bool:
+    """Say which key a new agent has and what its sandbox shows, or how to get one. False if it cannot run yet."""
     from fleetlog.actors.host.sandbox.availability import sandbox_problem
 
-    if fleet.settings.agents[agent].sandbox != "bwrap":
+    settings = fleet.settings.agents[agent]
+    if settings.env:
+        note(f"{settings.runner} has no login here, so {agent} is granted {' and '.join(settings.env)}.")
+    if settings.sandbox != "bwrap":
         return True
     if problem := sandbox_problem(agent):
         warn(problem)

@@ -23,7 +23,8 @@ class RunnerTraits(Struct, frozen=True, kw_only=True):
     cloud_variables: tuple[str, ...] = ()  # that have it use a cloud's account instead
     home_folder: str | None = None  # of its own files in a home, which no sandbox is ever shown whole
     home_variable: str | None = None  # which moves that folder
-    keyless_login: str | None = None  # a file in the home. Without it, a new agent is granted the key that is set
+    keyless_login: str | None = None  # a file in that folder. Without it, a new agent is granted the key that is set
+    url_variable: str | None = None  # which names the server that such a key is for
 
     @property
     def install_command(self) -> str | None:
@@ -43,6 +44,8 @@ RUNNER_TRAITS = {
         cloud_variables=("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
         home_folder=".claude",
         home_variable="CLAUDE_CONFIG_DIR",
+        keyless_login=".credentials.json",
+        url_variable="ANTHROPIC_BASE_URL",
     ),
     "codex": RunnerTraits(
         package="@openai/codex",
@@ -53,6 +56,7 @@ RUNNER_TRAITS = {
         key_variables=("CODEX_API_KEY",),
         home_folder=".codex",
         home_variable="CODEX_HOME",
+        keyless_login="auth.json",
     ),
     "opencode": RunnerTraits(
         package="opencode-ai",
@@ -69,7 +73,8 @@ RUNNER_TRAITS = {
         model_prefixes={"google": ""},
         key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         home_folder=".gemini",
-        keyless_login=".gemini/oauth_creds.json",
+        keyless_login="oauth_creds.json",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
     ),
     "api": RunnerTraits(calls_model=True, has_sessions=True, modes=("plan", "contained", "bypass")),
     "command": RunnerTraits(runs_command=True, uses_mcp=False),

@@ -16,7 +16,7 @@ from fleetlog.actors.operations.scheduling import vault_upkeep
 from fleetlog.actors.operations.tasks.board import list_tasks
 from fleetlog.cli.access import identity, tokens
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller, report_sandbox
+from fleetlog.cli.context import as_caller, report_new_agent
 from fleetlog.cli.fleet import agent_mcp
 from fleetlog.cli.output import note, one_line, one_of, print_json, print_table, say, warn
 from fleetlog.events.errors import Refused
@@ -64,7 +64,7 @@ def create(
         say(f"Added {name}. Its persona is {caller.instance.agent_vault(name) / 'soul.md'}.")
         if missing := missing_backend(caller, name):
             warn(missing)
-        report_sandbox(caller, name)
+        report_new_agent(caller, name)
     note(_onboarding(name, has_topic=thread_id is not None))
 
 

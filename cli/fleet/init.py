@@ -95,7 +95,7 @@ def _first_agent(caller: Caller) -> None:
     while True:
         try:
             name = typer.prompt(f"Name of the first agent, which runs on {backend_name}", default=FIRST_AGENT, err=True)
-            context.report_sandbox(caller, create_agent(caller, name, asdict(found)))
+            context.report_new_agent(caller, create_agent(caller, name, asdict(found)))
             return
         except Refused as refusal:
             warn(str(refusal))

@@ -16,6 +16,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import AgentReset
+from fleetlog.events.rules.budget.accounts import OPERATORS_TOKEN
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.runners import traits_of
 
@@ -43,9 +44,15 @@ def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> s
 def _needed_key(caller: Caller, runner: str) -> dict[str, str] | None:
     """Return the grant of the fleet's key to a CLI that has no login, and so could not run without it."""
     traits = traits_of(runner)
-    if not traits.keyless_login or (Path.home() / traits.keyless_login).exists():
+    if not (traits.keyless_login and traits.home_folder):
         return None
-    return next(({name: f"${{{name}}}"} for name in traits.key_variables if caller.recorder.secret(name)), None)
+    folder = Path(os.environ.get(traits.home_variable or "") or Path.home() / traits.home_folder)
+    keys = [name for name in traits.key_variables if caller.recorder.secret(name)]
+    if not keys or (folder / traits.keyless_login).exists():
+        return None
+    # A subscription comes before paid use, and its token is never sent to another server.
+    names = [OPERATORS_TOKEN] if OPERATORS_TOKEN in keys else [keys[0], traits.url_variable]
+    return {name: f"${{{name}}}" for name in names if name and caller.recorder.secret(name)}
 
 
 def set_keys(caller: Caller, agent: str, values: Mapping[Key, object]) -> None:
