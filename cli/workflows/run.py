@@ -31,7 +31,10 @@ app = typer.Typer()
 
 @app.command()
 def run(
-    tasks: Annotated[list[str] | None, typer.Option("--task", metavar="ID", help="Only this one. Repeatable.")] = None,
+    tasks: Annotated[list[str] | None, typer.Option("--task", metavar="ID", help="Only this one.")] = None,
+    with_others: Annotated[
+        bool, typer.Option("--all", help="Also take the project's other one-off tasks into the plan.")
+    ] = False,
     agent: Annotated[str | None, typer.Option(help="Only this agent works.")] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Then have another agent check each task.")] = False,
     review: Annotated[
@@ -45,11 +48,13 @@ def run(
     project: Repository = HERE,
     output: Format = "text",
 ) -> None:
-    """Work the project's plan to its end. Exits with 1 unless every task is done."""
+    """Work the project's plan to its end, and merge it without review. Exits with 1 unless every task is done."""
     if verify and (detach or tasks or agent or review):
         raise typer.BadParameter(
             "--verify goes with the whole plan's merged work, so not with --detach, --task, --agent or --review."
         )
+    if with_others and tasks:
+        raise typer.BadParameter("Give --all or --task, not both.")
     timeout = duration(wait) or timedelta(0)
     with as_caller(starts_work=True) as caller:
         rows = [show_task(caller, name) for name in tasks or ()]
@@ -63,7 +68,10 @@ def run(
             note("That is done already.")
             return
         default_agent(caller)  # refuses if there is no agent
-        scope = cycle.PlanRunOptions([row.id for row in rows if row.status != "done"], agent, retry, review)
+        only = [row.id for row in rows if row.status != "done"]
+        scope = cycle.PlanRunOptions(only, agent, retry, review, with_others)
+        if not (only or with_others) and (others := cycle.tasks_beside_plan(caller, folder)):
+            note(f"Not in the plan, and so not merged by it: {', '.join(others[:20])}. --all takes such tasks in.")
         with plan_lock(caller, folder):
             set_checks(caller, folder, test, None)
             if detach:

@@ -36,6 +36,7 @@ class PlanRunOptions(Struct, frozen=True):
     agent: str | None = None
     retries: bool = False  # whether parked tasks are tried again
     review: bool = False  # whether each task's work waits for review, and is not merged
+    with_others: bool = False  # whether the project's one-off tasks join the plan, and so skip their review
 
 
 def _decide(caller: Caller, action: str, rule: Callable[[SchedulerState], Sequence[Event]]) -> list[Event]:
@@ -62,7 +63,7 @@ def must_have_a_plan(board: Board, project: str) -> OpenWorkflowState:
 def open_plan(caller: Caller, project: str, scope: PlanRunOptions) -> str:
     """Let a project's plan run, and return its id.
 
-    The project's plain tasks join it, so that they too are merged, unless one works in place or has begun a change.
+    A one-off task of the project joins it only if that is asked for, since it is then merged without review.
     """
     target = target_of(project)
     agent = caller.known_agent(scope.agent) if scope.agent else None
@@ -74,10 +75,13 @@ def open_plan(caller: Caller, project: str, scope: PlanRunOptions) -> str:
         now = caller.now()
         only = tuple(dict.fromkeys(board.non_issue_task(name).id for name in scope.tasks))
         plan, begun = plan_in(caller, board, project)
-        plain = [t for t in board.tasks.values() if _can_join(scheduler, t, project, now, only)]
+        plain = _joinable(scheduler, project, now, only) if only or scope.with_others else []
         members = [*plan.open_tasks, *(task.id for task in plain)]
         if begun and not plain and not only:
-            must_have_a_plan(board, project)
+            raise Refused(
+                f"{project} has no plan. Make one with `fleetlog plan --generate`."
+                " `fleetlog up` works the tasks that you added, for your review, and `run --all` merges them."
+            )
         chosen = _chosen_tasks(board, plan, only, members)
         # A ship task left by an interrupted try would write the changelog before the work that was added since.
         stale = [] if only or not (plain or _unshipped(plan)) else _idle_ship_tasks(board, plan)
@@ -124,6 +128,18 @@ def _unshipped(plan: OpenWorkflowState) -> list[str]:
 def _idle_ship_tasks(board: Board, plan: OpenWorkflowState) -> list[str]:
     tasks = (board.tasks[name] for name in plan.open_tasks if plan.members[name].role.kind == "ship")
     return [task.id for task in tasks if not (task.claim or task.waits_for)]
+
+
+def tasks_beside_plan(caller: Caller, project: str) -> list[str]:
+    """Return the project's one-off tasks that could join its plan, if it has one."""
+    scheduler = fold_scheduler_state(StateTracker(caller.log))
+    if not scheduler.board.workflows.plan_of(project):
+        return []
+    return [task.id for task in _joinable(scheduler, project, caller.now(), ())]
+
+
+def _joinable(scheduler: SchedulerState, project: str, now: datetime, only: Sequence[str]) -> list[Task]:
+    return [task for task in scheduler.board.tasks.values() if _can_join(scheduler, task, project, now, only)]
 
 
 def _can_join(scheduler: SchedulerState, task: Task, project: str, now: datetime, only: Sequence[str]) -> bool:

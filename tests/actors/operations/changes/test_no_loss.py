@@ -128,7 +128,7 @@ def test_no_content_is_lost(actions, verdict, kills):
         task = fleet.add(shop, "Act", f"if mkdir '{folder}/acted'; then {script}; fi >&2; true")
         if verdict == "plan":
             with fleet.operator() as caller:
-                open_plan(caller, str(shop.folder), PlanRunOptions())
+                open_plan(caller, str(shop.folder), PlanRunOptions(with_others=True))
         for step in kills[:2]:
             killed_at(step, fleet.work)
         fleet.work()

@@ -233,6 +233,18 @@ def test_a_project_that_merges_by_itself_does_so_only_when_its_tests_pass(fleet,
     assert (shop.uncommitted, (shop / "a.txt").exists(), (shop / "b.txt").exists()) == (dirt, True, False)
 
 
+def test_a_task_that_was_added_by_hand_keeps_its_review_beside_a_plan(fleet, shop):
+    mine = fleet.add(shop, "Mine", "echo mine > mine.txt")
+    assert "has no plan" in (told := shop.refused("start", "--detach"))
+    assert "`fleetlog up`" in told
+    fleet.cue({"Mine": "echo mine > mine.txt", "Price it": "echo cents > price.txt"})
+    shop.plan("- Price it\n")
+    assert f"not merged by it: {mine}." in shop("run", "--detach").stderr
+    fleet.work()
+    assert statuses(fleet) == {mine: "waiting"}
+    assert ((shop / "price.txt").exists(), (shop / "mine.txt").exists()) == (True, False)
+
+
 def test_a_plan_under_review_merges_nothing_and_its_tasks_build_on_each_other(fleet, shop):
     fleet.cue({"Price it": "echo cents > price.txt", "Tax it": "cp price.txt tax.txt"})
     price, tax = shop.plan("- Price it\n- Tax it (after: price it)\n")

@@ -29,7 +29,7 @@ def land(request, fleet, shop):
         task = fleet.add(shop, f"Task {len(records(fleet))}.", script, **fields)
         if request.param == "a plan":
             with fleet.operator() as caller:
-                open_plan(caller, str(shop.folder), PlanRunOptions())
+                open_plan(caller, str(shop.folder), PlanRunOptions(with_others=True))
         fleet.work()
         if fleet.task(task).change:
             accept(fleet, task)

@@ -143,7 +143,7 @@ def test_work_that_fails_the_tests_in_its_sandbox_is_not_merged(team, shop, bwra
     team.set("heartbeat.park_after", 2)
     first = shop("task", "add", "Break it", "--agent", "cy").stdout.strip()
     second = shop("task", "add", "Follow it", "--agent", "cy", "--after", first).stdout.strip()
-    told = shop("run", "--test", f"[ ! -e '{team.instance.env_file}' ] && sh test.sh", exit=1).stderr
+    told = shop("run", "--all", "--test", f"[ ! -e '{team.instance.env_file}' ] && sh test.sh", exit=1).stderr
     team.set("heartbeat.park_after", 3)
     for each in ("a.txt:broken", f"{first} is parked: 2 runs", f"{second}: waits for {first}"):
         assert each in told
