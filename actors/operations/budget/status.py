@@ -1,14 +1,15 @@
 """What the gate would decide now, how much of each cap is spent, and what holds work."""
 
 from datetime import datetime
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 
 from fleetlog.actors.operations.budget.readings import known_account, known_backend
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.events.budget import EVERY_ACCOUNT
-from fleetlog.events.log.folds import StateTracker
+from fleetlog.events.budget import EVERY_ACCOUNT, BackendParked
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.budget import gate
@@ -26,6 +27,8 @@ from fleetlog.events.rules.budget.ledger import (
 )
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.control import ORIGIN_ALERT, FleetControlState
+from fleetlog.events.rules.scheduling.budget_alerts import used_accounts
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runners import AGENT_CLIS, QUOTA_REPORTERS
 from fleetlog.events.runs import DEFAULT_ACCOUNT
 from fleetlog.events.settings import Settings
@@ -67,7 +70,7 @@ class BudgetStatus(Struct, frozen=True, kw_only=True):
     windows: list[gate.QuotaWindowPace]
     verdicts: dict[str, gate.BudgetVerdict]
     tier_verdicts: dict[str, gate.BudgetVerdict]
-    hard_limits: dict[str, datetime]  # each parked account, and until when
+    hard_limits: dict[str, datetime]  # each parked account that is in use, and until when
     opens_at: dict[str, datetime]  # each blocked tier, and when it passes if nothing more is used
     account: str
     accounts: list[str]  # all of this backend
@@ -145,7 +148,7 @@ class BudgetReader:
             verdicts={gate.CRITICAL: gate.judge(paces, gate.CRITICAL, settings)}
             | {tier.removeprefix("2do:"): verdict for tier, verdict in tiers.items() if verdict.source == "2do"},
             tier_verdicts=tiers,
-            hard_limits={with_model(account_in(each)): each.until for each in self._limits.parkings(now)},
+            hard_limits={with_model(account_in(each)): each.until for each in self._parkings},
             opens_at={tier: time for tier, time in opening_times.items() if time > now},
             account=account.name,
             accounts=self.accounts(account.backend),
@@ -167,10 +170,17 @@ class BudgetReader:
             for subject, alert in self._control.open_alerts(self._now).items()
             if subject.startswith(f"{ORIGIN_ALERT}/") and not alert.until  # it has tasks that wait
         ]
-        parked = ((with_model(account_in(each)), each) for each in self._limits.parkings(self._now))
+        parked = ((with_model(account_in(each)), each) for each in self._parkings)
         return reached + [
             BudgetHold("parking", name, f"{name} is parked ({each.outcome}).", each.until) for name, each in parked
         ]
+
+    @cached_property
+    def _parkings(self) -> list[BackendParked]:
+        """The parkings of the accounts in use. Any other holds no work."""
+        parkings = self._limits.parkings(self._now)
+        used = used_accounts(self._settings, fold(self._log, Board())) if parkings else set()
+        return [each for each in parkings if account_in(each).key in used]
 
     def _caps(self) -> list[tuple[str | None, SpendingCap]]:
         return [

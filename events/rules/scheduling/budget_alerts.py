@@ -14,7 +14,8 @@ from fleetlog.events.rules.fleet.control import ORIGIN_ALERT, raise_alert
 from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.scheduling.usage_polls import polled_accounts, unreadable_subject
-from fleetlog.events.rules.tasks.board import OriginTotals
+from fleetlog.events.rules.tasks.board import Board, OriginTotals
+from fleetlog.events.settings import Settings
 from fleetlog.events.tasks import TEAM_LIST
 
 
@@ -70,7 +71,8 @@ def outdated_alerts(scheduler: SchedulerState, now: datetime) -> list[str]:
         elif kind == "usage":
             stands = subject in map(unreadable_subject, polled_accounts(settings))
         elif kind in PARKING_TIMES:
-            stands = any(about == key or about.startswith(f"{key} (") for key in _used_accounts(scheduler))
+            used = used_accounts(settings, scheduler.board)
+            stands = any(about == key or about.startswith(f"{key} (") for key in used)
         else:
             continue
         if not stands:
@@ -78,10 +80,9 @@ def outdated_alerts(scheduler: SchedulerState, now: datetime) -> list[str]:
     return outdated
 
 
-def _used_accounts(scheduler: SchedulerState) -> set[str]:
+def used_accounts(settings: Settings, board: Board) -> set[str]:
     """Return the keys of the accounts in the agents' chains, and of those that a task's own model leads to."""
-    settings = scheduler.settings
-    chosen = {(task.spec.list, task.spec.model) for task in scheduler.board.tasks.values() if task.spec.model}
+    chosen = {(task.spec.list, task.spec.model) for task in board.tasks.values() if task.spec.model}
     return {account.key for account in accounts_in_use(settings)} | {
         account_of(settings, agent, chain_for(settings, agent_settings, model)[0]).key
         for name, model in chosen

@@ -5,6 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from fleetlog.actors.operations.status.overview import overview
+from fleetlog.events.budget import BackendParked
+from fleetlog.events.log.protocol import AppendRequest
+
 
 @pytest.fixture(autouse=True)
 def agents(fleetlog):
@@ -72,3 +76,21 @@ def test_a_reading_whose_window_has_reset_no_longer_counts(fleetlog):
 def test_a_bad_reading_is_refused(fleetlog, option, value, cause):
     options = {"--window": "five_hour", "--utilization": "5", option: value}
     assert cause in fleetlog.refused("budget", "record", *(f"{name}={typed}" for name, typed in options.items()))
+
+
+def test_a_parking_is_shown_only_while_an_agent_uses_its_account(fleetlog):
+    def shown():
+        status = fleetlog.json("budget", "status")
+        with fleetlog.caller() as caller:
+            home = overview(caller, caller.now())
+        holds = [hold["subject"] for hold in status["holds"]]
+        return holds, list(status["hard_limits"]), [hold.subject for hold in home.holds]
+
+    with fleetlog.caller() as caller:
+        until = caller.now() + timedelta(minutes=30)
+        caller.log.append(AppendRequest([BackendParked(backend="claude", outcome="login", until=until)], caller.by))
+    fleetlog.set("agents.ada.login_dir", "/logins/work")
+    assert shown() == (["claude"], ["claude"], ["claude"])
+    fleetlog.set("agents.bo.login_dir", "/logins/work")
+    assert shown() == ([], [], [])
+    assert "parked" not in fleetlog("budget", "status").stdout

@@ -383,8 +383,10 @@ def test_the_budget_says_in_plain_words_what_holds_work_and_until_when(fleet, mo
 
     with fleet.caller() as caller:
         until = caller.now() + timedelta(hours=1)
+    fleet("agent", "create", "parker", "--runner", "claude")  # only the parking of an account in use is shown
     append(fleet, BackendParked(backend="claude", outcome="quota", until=until))
     expect(page.locator(".gate")).to_contain_text(re.compile(r"All work is held until [\w ,]*\d\d:\d\d"))
+    fleet("agent", "remove", "parker")
 
     ask(fleet, "ada", models.on("Spend a little.", Step("Spent.")), conversation="spending")
     fleet("budget", "cap", "--day", "0.001")
