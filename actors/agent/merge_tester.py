@@ -1,5 +1,6 @@
 """The `MergeTester` of whatever accepts changes. Testing loads every runner, so that waits until it is needed."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fleetlog.actors.operations.caller import Caller
@@ -10,8 +11,13 @@ if TYPE_CHECKING:
 
 
 def merge_tester(
-    caller: Caller, author: str, project: "ProjectOptions", worktree: "Worktree", base: str
+    caller: Caller,
+    author: str,
+    project: "ProjectOptions",
+    worktree: "Worktree",
+    base: str,
+    announce: Callable[[], None],
 ) -> "ProjectTestReport | None":
     from fleetlog.actors.agent.environment.trial import test_merge
 
-    return test_merge(caller, author, project, worktree, base)
+    return test_merge(caller, author, project, worktree, base, announce)

@@ -1,6 +1,6 @@
 """Commands outside any run, in an agent's sandbox: a project's tests, and the checks of `doctor`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -60,11 +60,13 @@ def _checks_in(caller: Caller, agent: str, project: ProjectOptions, worktree: Wo
 
 
 def test_merge(
-    caller: Caller, author: str, project: ProjectOptions, worktree: Worktree, base: str
+    caller: Caller, author: str, project: ProjectOptions, worktree: Worktree, base: str, announce: Callable[[], None]
 ) -> ProjectTestReport | None:
     """Test a worktree's commit in its author's sandbox, or the default agent's if that one is gone."""
     agent = author if author in caller.settings.agents else default_agent(caller)
     with _checks_in(caller, agent, project, worktree) as checks:
+        if checks.command("test"):
+            announce()
         return checks.judge(base)
 
 

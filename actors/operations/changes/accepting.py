@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -26,7 +27,8 @@ from fleetlog.events.rules.tasks.change_state import Change
 from fleetlog.events.text import Text, first_few
 
 # Tests a worktree's commit against a base, in the sandbox of the agent that is named.
-MergeTester = Callable[[Caller, str, ProjectOptions, Worktree, str], ProjectTestReport | None]
+# It calls its last argument first, unless there are no tests.
+MergeTester = Callable[[Caller, str, ProjectOptions, Worktree, str, Callable[[], None]], ProjectTestReport | None]
 _TRIES = 3
 
 
@@ -212,10 +214,10 @@ class _ChangeMerge:
         folder = Path(change.spec.project)
         inner = folder if folder.is_relative_to(self.target.repository) else None
         project = ProjectOptions.of(caller.instance, caller.settings, self.board, self.target.repository, inner)
-        self.progress(f"Testing the merge into {self.target.target}.")
         scratch.prepare({})
         scratch.checkout.reset(commit)
-        report = self.tester(caller, change.agent, project, scratch, tip)
+        announce = partial(self.progress, f"Testing the merge into {self.target.target}.")
+        report = self.tester(caller, change.agent, project, scratch, tip, announce)
         if report and report.verdict == "failed":
             raise MergeTestsFailed(
                 f"`{report.command}` fails on the merge, so {change.task} still waits. Send it back with"

@@ -70,7 +70,8 @@ def _needs(caller: Caller, found: Overview) -> list[tuple[list[str], int, str]]:
 
 def _done_line(done: DoneTask) -> str:
     cost = "" if done.cost_usd is None else f", {done.cost}"
-    return f"{done.task}{_title(done.title)} ({done.agent}{cost})"
+    verdict = ", discarded" if done.discarded else ""
+    return f"{done.task}{_title(done.title)} ({done.agent}{cost}{verdict})"
 
 
 def _title(title: str | None) -> str:

@@ -13,6 +13,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.approval_rows import ApprovalRow, waiting_approvals
 from fleetlog.actors.operations.status.fleet_status import FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks.change_rows import ChangeRow
+from fleetlog.actors.operations.tasks.history import tasks_named
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, EventLog, read_string, scan
@@ -49,6 +50,7 @@ class DoneTask(RowWithCost, frozen=True):
     agent: str
     time: datetime
     summary: str | None
+    discarded: bool  # its change was
 
 
 class OpenWork(Struct, frozen=True):
@@ -108,7 +110,7 @@ def overview(caller: Caller, since: datetime) -> Overview:
         parked_count=len(parked),
         holds=BudgetReader(caller).holds(),
         problems=_problems(caller, status, folds.add(FleetControlState())),
-        done=_done(log, latest, runs),
+        done=_done(caller, board, latest, runs),
         done_count=len(completions),
         spent=total_of(query_views(caller, SpendingQuery("agent", caller.settings.timezone, since))),
         working=[
@@ -143,7 +145,12 @@ def _problems(caller: Caller, status: FleetStatus, control: FleetControlState) -
     return [*unready, *(problem for problem in status.problems if problem not in listed)]
 
 
-def _done(log: EventLog, completions: list[tuple[datetime, TaskCompleted]], runs: list[RunRow]) -> list[DoneTask]:
+def _done(
+    fleet: OpenInstance, board: Board, completions: list[tuple[datetime, TaskCompleted]], runs: list[RunRow]
+) -> list[DoneTask]:
+    log = fleet.log
+    changes = tasks_named(fleet, board, (each.task for _, each in completions)).changes
+    discarded = {task for task, change in changes.items() if change.proposed and change.stage == "discarded"}
     costs = defaultdict[str | None, Usage](Usage)
     for run in runs:
         costs[run.charged_to] += run.usage
@@ -154,6 +161,7 @@ def _done(log: EventLog, completions: list[tuple[datetime, TaskCompleted]], runs
             each.agent,
             time,
             _line(log, each.summary) if each.summary else None,
+            each.task in discarded,
             **costs[each.task].figures,
         )
         for time, each in completions

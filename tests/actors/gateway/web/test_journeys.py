@@ -310,6 +310,10 @@ def test_a_change_is_commented_on_revised_accepted_and_undone_and_another_is_dis
         press(page, "Discard")
         expect(page.locator(".lead")).to_contain_text("discarded")
         assert not prices.with_name("poem.txt").exists()
+        visit(page, "home")
+        done = page.get_by_label("Done").locator("li")
+        expect(done.filter(has_text=f"Add a poem for the {size}")).to_contain_text("discarded")
+        expect(done.filter(has_text=title)).not_to_contain_text("discarded")
 
     travel(journey)
 

@@ -5,6 +5,7 @@ import pytest
 from fleetlog.actors.agent.environment.trial import test_merge as run_merge_tests
 from fleetlog.actors.operations.changes.accepting import accept_change
 from fleetlog.actors.operations.changes.review import discard_change, revise_change, waiting_changes
+from fleetlog.actors.operations.status.overview import overview
 from fleetlog.actors.operations.tasks.editing import ClaimRef, complete_task, remove_tasks
 from fleetlog.actors.operations.workflows.cycle import PlanRunOptions, open_plan
 from fleetlog.events.errors import Refused
@@ -66,6 +67,28 @@ def test_two_agents_that_commit_everything_and_an_uncommitted_edit_stay_three_th
     told = shop("why", left).stdout
     assert "was put up for review" in told and f"The operator accepted the change of {left} into main" in told  # noqa: PT018
     shop("replay", fleet.runs_of(right)[0], "--check")
+
+
+def test_accepting_says_that_it_tests_only_if_there_are_tests(fleet, shop):
+    tested, untested = (fleet.do(shop, name, f"echo 1 > {name}.txt") for name in ("tested", "untested"))
+    said_first, said_then = [], []
+    assert (accept(fleet, tested, progress=said_first.append).tests, said_first) == (
+        "passed",
+        ["Testing the merge into main."],
+    )
+    shop("project", "set", shop.folder, "--test", "")
+    assert (accept(fleet, untested, progress=said_then.append).tests, said_then) == (None, [])
+
+
+def test_the_overview_marks_a_task_whose_change_was_discarded(fleet, shop):
+    with fleet.operator() as caller:
+        since = caller.now()
+    kept, dropped, waiting = (fleet.do(shop, name, f"echo 1 > {name}.txt") for name in ("kept", "dropped", "waiting"))
+    accept(fleet, kept)
+    discard(fleet, dropped)
+    with fleet.operator() as caller:
+        done = overview(caller, since).done
+    assert {each.task: each.discarded for each in done} == {kept: False, dropped: True, waiting: False}
 
 
 def test_a_task_that_changes_nothing_leaves_nothing(fleet, shop):

@@ -67,9 +67,9 @@ const held = ({ kind, subject, reason, until }) =>
   );
 
 /** @param {DoneTask} task */
-const done = ({ task, title, agent, time, summary, ...spent }) =>
+const done = ({ task, title, agent, time, summary, discarded, ...spent }) =>
   item(task, titled(task, title), [
-    summary && h("p.brief", summary),
+    discarded ? h("p", pill("discarded"), " Its change was not merged.") : summary && h("p.brief", summary),
     h("p.faint", `${agent} · ${when(time)}`, spent.cost_usd !== null && ` · ${cost(spent)}`),
   ]);
 
