@@ -7,11 +7,14 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.log_reading import record_as_dict, record_in_brief
+from fleetlog.actors.operations.views import query_views
 from fleetlog.events.budget import BUDGET
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import AgentEvent, Event, Record, run_stream
 from fleetlog.events.log.file import SqliteEventLog
+from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, EventLog, read_string, read_strings, record_at, scan
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import (
     RunDiffRecorded,
     RunFinished,
@@ -22,10 +25,12 @@ from fleetlog.events.runs import (
     WorktreeCheckedOut,
     run_id,
 )
-from fleetlog.events.text import Text
+from fleetlog.events.text import Text, first_few
+from fleetlog.projections.runs import RunsQuery
 
 _NEAR = 2000
 _RUN = re.compile(r"r?(\d{1,15})(?:-(\d{1,6}))?")
+_TASK = re.compile(r"([A-Z][A-Z0-9]{0,19})-([1-9][0-9]{0,8})")
 
 
 class RunReceipt(Struct, frozen=True):
@@ -66,6 +71,8 @@ def receipt(caller: Caller, typed: str | None) -> RunReceipt:
     log = caller.log
     name = (typed or _last_run(log)).strip().lower()
     found = _RUN.fullmatch(name)
+    if not found:
+        _must_not_be_a_task(caller, name)
     trigger = record_at(log, int(found[1])) if found else None
     start = end = None
     if found and trigger and isinstance(trigger.event, AgentEvent):
@@ -81,6 +88,18 @@ def receipt(caller: Caller, typed: str | None) -> RunReceipt:
     steps = [r for r in during if r.stream == stream or (r.cause == start.seq and r.event.type == "budget.reading")]
     finished = end.event if end and isinstance(end.event, RunFinished) else None
     return RunReceipt(trigger, start, start.event, steps, end, finished)
+
+
+def _must_not_be_a_task(caller: Caller, typed: str) -> None:
+    """Refuse the id of a task or an issue, and name its runs."""
+    task = typed.upper()
+    if not (found := _TASK.fullmatch(task)):
+        return
+    if runs := query_views(caller, RunsQuery(task=task, before=caller.log.head_seq() + 1)):
+        names = first_few([run.id for run in runs])
+        raise NotFound(f"{task} is a task, not a run. Name one of its runs (the newest is first): {names}.")
+    if found[1] == "T" and int(found[2]) <= fold(caller.log, Board()).added:
+        raise NotFound(f"{task} is a task, not a run, and it has had no runs. `fleetlog runs` lists all runs.")
 
 
 def runs_near(log: SqliteEventLog, seq: int) -> list[str]:

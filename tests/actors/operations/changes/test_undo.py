@@ -151,3 +151,14 @@ def test_the_undo_of_a_chat_keeps_a_change_that_was_accepted_during_it(fleet, sh
     assert contents(shop.folder) == accepted
     undo(fleet, name)
     assert contents(shop.folder) == edited
+
+
+def test_a_task_that_is_given_for_a_run_is_answered_with_its_runs(fleet, shop):
+    fleet.chat(shop, "echo Hello.")
+    task = fleet.do(shop, "Write", "echo 1 > a.txt")
+    [run] = fleet.runs_of(task)
+    named = f"error: T-1 is a task, not a run. Name one of its runs (the newest is first): {run}."
+    assert (shop.refused("undo", task), shop.refused("replay", "t-1")) == (named, named)
+    assert "There is no run 't-2'" in shop.refused("undo", "T-2")
+    shop("task", "add", "Later")
+    assert "T-2 is a task, not a run, and it has had no runs" in shop.refused("undo", "T-2")
