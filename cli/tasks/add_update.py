@@ -1,5 +1,6 @@
 """The `task add` and `task update` commands, which take the same options."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.board import describe_timing
 from fleetlog.actors.operations.tasks.drafts import TaskDraft, typed_draft
 from fleetlog.actors.operations.tasks.editing import add_task, update_task
-from fleetlog.actors.operations.tasks.placing import checkout_warnings
+from fleetlog.actors.operations.tasks.placing import checkout_warnings, own_directory_note
 from fleetlog.cli.arguments import Format, count, money, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
 from fleetlog.cli.output import note, print_json, say, warn
@@ -79,6 +80,8 @@ def add(
         warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
         for warning in checkout_warnings(caller, task):
             warn(warning)
+        if sys.stderr.isatty() and (where := own_directory_note(caller, task, Path.cwd())):
+            note(where)
         if (draft.due or draft.repeat) and (timing := describe_timing(caller, task)):
             note(timing)
     if output == "json":

@@ -91,6 +91,19 @@ def _workdir_of(fleet: OpenInstance, agent: str) -> Path | None:
     return repository_around(fleet.instance, folder) or folder
 
 
+def own_directory_note(caller: Caller, name: str, cwd: Path) -> str | None:
+    """Say where an agent will work on a new task that has no project, since `cwd` is in no repository."""
+    task = fold(caller.log, Board()).tasks.get(name)
+    if not task or task.spec.script or task.spec.list not in (TEAM_LIST, *caller.settings.agents):
+        return None
+    if task.spec.project != str(caller.instance.root) or enclosing_repository(cwd.resolve()):
+        return None
+    return (
+        "This folder is in no git repository, so the agent works in its own work directory."
+        f" `fleetlog task update {name} --project DIR` names another place."
+    )
+
+
 def checkout_warnings(fleet: OpenInstance, name: str) -> list[str]:
     """Say what about its checkout will keep a new task from starting, or what of it the task will not see."""
     if not (task := fold(fleet.log, Board()).tasks.get(name)):

@@ -7,6 +7,8 @@ from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.tasks import TaskFailed, TaskParked
 from fleetlog.events.text import Text
+from tests.support.screen import Screen
+from tests.support.terminal import eventually
 
 
 @pytest.fixture
@@ -129,3 +131,19 @@ def test_the_resolved_time_is_shown(board):
     updated = board("task", "update", "T-1", "--repeat", "none", "--due", "5.30pm on 2 feb 2031")
     assert updated.stdout == "T-1 is due Sun 2031-02-02 17:30:00 EST.\n"
     assert board("task", "defer", "T-1", "2031-03-01 noon").stdout == "T-1 rests until Sat 2031-03-01 12:00:00 EST.\n"
+
+
+def test_only_a_person_is_told_that_a_task_from_outside_a_repository_works_in_the_agents_directory(board):
+    done = board("task", "add", "Write a note", cwd=board.home)
+    assert (done.stdout, done.stderr) == ("T-1\n", "")
+    subprocess.run(["git", "init", "--quiet", shop := board.folder / "shop"], check=True)
+    cases = [
+        ([], board.home, True),
+        (["--list", "people"], board.home, False),
+        (["--project", shop], board.home, False),
+        ([], shop, False),
+    ]
+    for number, (options, folder, is_told) in enumerate(cases, 2):
+        with Screen(board, "task", "add", "Write a note", *options, cwd=folder) as screen:
+            eventually(lambda: f"T-{number}" in screen.text.split("\n"))  # noqa: B023
+            assert ("the agent works in its own work directory" in screen.text) == is_told
