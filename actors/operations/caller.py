@@ -177,7 +177,10 @@ class Caller(OpenInstance):
 def open_caller(instance: Instance, agent: str | None = None, run: str | None = None) -> Iterator[Caller]:
     """Open an instance for the operator or, given an agent, for one of its runs."""
     if not instance.exists():
-        raise Refused(f"There is no Fleetlog instance in {instance.root}. Run `fleetlog init`, or pass --root DIR.")
+        raise Refused(
+            f"There is no Fleetlog instance in {instance.root}. `fleetlog up` or `fleetlog init` creates one,"
+            " and --root DIR names another."
+        )
     with instance.open_log(SecretMasker()) as log:
         # A file does not say who edited it, and it is the operator's.
         caller = Caller(

@@ -52,7 +52,10 @@ def stop(agent: Annotated[str | None, typer.Argument(help="All agents if left ou
     """End an agent's runs, and close the messages that wait for it."""
     with as_caller(despite_broken_settings=True) as caller:
         counts = stop_work(caller, agent)
+        is_up = caller.instance.is_running()
     for name, count in counts.items():
         say(f"Stopping {name}: {count} running or waiting.")
     if not counts:
         say("Nothing is running or waiting.")
+        if is_up and not agent:
+            note("The fleet is still up. `fleetlog down` stops it.")

@@ -91,6 +91,7 @@ def _run_tour(caller: Caller) -> None:
     _heading("The budget holds low-priority work to the week's pace. Scripts have no quota, so this reading is made up")
     reading = ("--backend", "claude", "--window", "seven_day", "--utilization", "46", "--resets-at", "84h")
     _run_command(instance, "budget", "record", *reading)
+    say("  (The number that it printed is the reading's place in the event log.)")
     _run_command(instance, "budget", "status")
     _heading("Each run has a receipt, made from the log alone")
     _run_command(instance, "replay", run)

@@ -220,7 +220,9 @@ class MessagePartBuilder:
 
     def _start(self, started: runs.RunStarted) -> Iterator[AnyPart]:
         if ended := self._ended:
-            yield ReplyNoticePart(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
+            yield ReplyNoticePart(
+                f"{ended.run} ended ({ended.outcome}). {started.run} takes over, with the {started.runner} runner."
+            )
         if started.trimmed:
             yield ReplyNoticePart(f"{started.trimmed} earlier messages did not fit the context window.")
         self.started = started

@@ -1,4 +1,4 @@
-"""The demo's agents. Each is a fixed script and not a model: it does its one job, whatever the message says."""
+"""The demo's agents. Each is a fixed script and not a model: it does its one job on cue, or says what it is."""
 
 import os
 import re
@@ -26,7 +26,7 @@ def fix(prompt: str) -> None:
         source.write_text(source.read_text().replace("/ 10)", "/ 100)"))
         print("Edited prices.py: the discount was divided by 10, not by 100.", flush=True)
         time.sleep(20)  # the moment at which the demo kills this agent
-    elif "interrupted" in prompt:
+    elif "An earlier attempt at this was interrupted" in prompt:
         print("My prompt says that I was interrupted. The edit is there already, so I only commit it.")
     print(f"Last commit: {commit('OPS-42: take the discount as a percentage')}")
 
@@ -52,5 +52,22 @@ def document(_prompt: str) -> None:
         print(f"\nTASK_DONE {task}")
 
 
+# Each job, the words of a message that start it, and what it does. Any task starts it too.
+JOBS = {
+    "fix": (fix, "fix ops-42", 'fix the discount in prices.py when you say "Fix OPS-42"'),
+    "test": (test, "run the tests", 'run the shop\'s tests when you say "Run the tests"'),
+    "document": (document, None, "write the changelog, or else the README, when you give me a task"),
+}
+
+
+def answer(name: str, prompt: str) -> None:
+    job, cue, ability = JOBS[name]
+    message = prompt.rpartition("# The message to answer")[2]  # without the conversation so far
+    if os.environ.get("FLEETLOG_TASK") or (cue and cue in message.lower()):
+        job(prompt)
+    else:
+        print(f"I am one of the demo's scripts, with no model, so I cannot answer that. I only {ability}.")
+
+
 if __name__ == "__main__":
-    {"fix": fix, "test": test, "document": document}[sys.argv[1]](sys.stdin.buffer.read().decode())
+    answer(sys.argv[1], sys.stdin.buffer.read().decode())

@@ -31,7 +31,8 @@ def test_a_bad_message_is_refused_with_its_cause(fleetlog, arguments, stdin, cau
 
 
 def test_stop_with_nothing_to_stop_appends_nothing(fleetlog):
-    assert fleetlog("stop").stdout == "Nothing is running or waiting.\n"
+    done = fleetlog("stop")
+    assert (done.stdout, done.stderr) == ("Nothing is running or waiting.\n", "")
     assert fleetlog.events("--type", "agent.stop_requested") == []
 
 

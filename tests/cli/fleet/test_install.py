@@ -1,6 +1,7 @@
 """Fleetlog as a newcomer gets it: installed outside the checkout, started with `demo`, and updated."""
 
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -12,6 +13,9 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git
+from fleetlog.actors.operations.chat.parts import ReplyNoticePart
+from fleetlog.actors.operations.chat.session_ids import SessionId
+from fleetlog.actors.operations.chat.sessions import read_session
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules.chat.announcements import announce
 from fleetlog.events.telegram import ChatAddress
@@ -52,6 +56,17 @@ def test_the_demo_runs_to_its_end_from_the_wheel(tmp_path):
         assert "OPS-42" in (fleetlog.root / "shop/CHANGELOG.md").read_text()
         assert ([row["task"] for row in fleetlog.json("review")], "fleetlog web" in done.stdout) == (["T-2"], True)
         assert fleet_processes(fleetlog) == []
+        assert "the reading's place in the event log" in done.stdout
+        assert "My prompt says that I was interrupted" in done.stdout
+        fleetlog("up", "--detach", "--port", "0")
+        for agent in ("ada", "bo", "cy"):
+            assert "scripts, with no model" in fleetlog("chat", agent, "Hello, what can you do?").stdout
+        assert "All 3 tests pass." in fleetlog("chat", "bo", "Run the tests.").stdout
+        assert fleetlog("stop").stderr == "The fleet is still up. `fleetlog down` stops it.\n"
+        with fleetlog.caller() as caller:
+            killed = read_session(caller, SessionId("ada", "main"), 5).turns[0]
+        [notice] = [piece.text for piece in killed.pieces if isinstance(piece, ReplyNoticePart)]
+        assert re.fullmatch(r"(r\d+) ended \(interrupted\)\. \1-2 takes over, with the command runner\.", notice)
 
 
 @pytest.mark.trial

@@ -28,7 +28,8 @@ def test_an_instance_is_found_from_inside_but_a_cloned_one_is_not_trusted(tmp_pa
         fleetlog("init", "--dir", fleetlog.root)
         assert fleetlog.json("status", cwd=fleetlog.root / "vault")["root"] == str(fleetlog.root)
         clone = shutil.copytree(fleetlog.root, tmp_path / "clone")
-        assert f"no Fleetlog instance in {fleetlog.home}" in fleetlog.refused("status", cwd=clone)
+        assert f"no Fleetlog instance in {fleetlog.home}" in (refusal := fleetlog.refused("status", cwd=clone))
+        assert "`fleetlog up` or `fleetlog init` creates one" in refusal
 
 
 def test_edits_keep_comments_line_ends_and_references(fleetlog):
