@@ -1,7 +1,7 @@
 """Amounts of money, any of which may be unknown."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypedDict
+from typing import Protocol, TypedDict
 
 from msgspec import Struct
 
@@ -12,6 +12,19 @@ class CostFigures(TypedDict):
     cost_usd: float | None
     billed_usd: float | None
     estimated_usd: float | None
+
+
+class HasCost(Protocol):
+    """Anything that has a cost's three figures."""
+
+    @property
+    def cost_usd(self) -> float | None: ...
+
+    @property
+    def billed_usd(self) -> float | None: ...
+
+    @property
+    def estimated_usd(self) -> float | None: ...
 
 
 class RowWithCost(Struct, frozen=True, kw_only=True):
@@ -41,12 +54,13 @@ def format_cost(usd: float | None, billed_usd: float | None, estimated_usd: floa
     return f"{shown} ({format_usd(billed_usd)} billed)" if billed_usd else f"{shown} notional"
 
 
-def format_total(rows: Sequence[RowWithCost]) -> str:
-    """Format the sum of some rows' costs. One that does not say how it was paid for counts as billed."""
-    return format_cost(
-        sum(row.cost_usd or 0 for row in rows),
-        sum_known(row.cost_usd if row.billed_usd is None else row.billed_usd for row in rows),
-        sum_known(row.estimated_usd for row in rows),
+def total_cost(rows: Sequence[HasCost]) -> CostFigures:
+    """Sum some rows' costs. Beside rows that say how they were paid for, one that does not counts as billed."""
+    billed = [row.cost_usd if row.billed_usd is None else row.billed_usd for row in rows]
+    return CostFigures(
+        cost_usd=sum_known(row.cost_usd for row in rows),
+        billed_usd=sum_known(billed) if any(row.billed_usd is not None for row in rows) else None,
+        estimated_usd=sum_known(row.estimated_usd for row in rows),
     )
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from fleetlog.events.budget import EVERY_ACCOUNT
-from fleetlog.events.money import format_cost, sum_known
+from fleetlog.events.money import format_cost, sum_known, total_cost
 from fleetlog.events.runs import DEFAULT_ACCOUNT
 from fleetlog.events.transcripts import ME, OWN_CLI
 from fleetlog.projections.runs import LATEST
@@ -88,9 +88,11 @@ class SpendRow(Struct, frozen=True):
 
 def total_of(rows: Sequence[SpendRow]) -> SpendRow:
     """Return the row of all these groups together."""
-    sums = {name: sum_known(getattr(row, name) for row in rows) for name in SpendRow.__struct_fields__[1:]}
+    costs = total_cost(rows)
+    others = (name for name in SpendRow.__struct_fields__[1:] if name not in costs)
+    sums: dict[str, Any] = {**costs, **{name: sum_known(getattr(row, name) for row in rows) for name in others}}
     counts = {name: sums[name] or 0 for name in ("runs", "failed", "runs_without_cost")}
-    return SpendRow("total", **{name: each and round(each, 9) for name, each in sums.items()} | counts)  # type: ignore[arg-type]
+    return SpendRow("total", **{name: each and round(each, 9) for name, each in sums.items()} | counts)
 
 
 class SpendingQuery(ViewQuery[list[SpendRow]], frozen=True):

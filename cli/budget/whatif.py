@@ -9,7 +9,7 @@ import typer
 from fleetlog.cli.arguments import Format, picture_kind
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, one_line, print_json, print_table, say
-from fleetlog.events.money import format_total
+from fleetlog.events.money import format_cost
 from fleetlog.events.quantities import counted
 from fleetlog.events.rules.parsing.times import format_local
 
@@ -75,8 +75,9 @@ def whatif(
 def _headline(found: "WhatIfReport") -> str:
     counts = Counter(run.change for run in found.runs)
     runs = sum(bool(run.run) for run in found.runs)
-    held = [run for run in found.runs if run.change == "held"]
-    cost = f". The held ones cost {format_total(held)}, of {format_total(found.runs)}" if found.held_usd else ""
+    held = format_cost(found.held_usd, found.held_billed_usd, found.held_estimated_usd)
+    total = format_cost(found.cost_usd, found.billed_usd, found.estimated_usd)
+    cost = f". The held ones cost {held}, of {total}" if found.held_usd else ""
     return (
         f"Of {counted(runs, 'run')}, {counts['held']:,} held and {counts['earlier']:,} earlier;"
         f" {counted(counts['let through'], 'waiting task')} let through{cost}"

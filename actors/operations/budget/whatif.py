@@ -13,6 +13,7 @@ from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import EventFilter, record_at, scan
+from fleetlog.events.money import total_cost
 from fleetlog.events.rules.scheduling.whatif import WhatIfRunOutcome, WhatIfSimulation
 from fleetlog.events.settings import Settings
 
@@ -34,7 +35,11 @@ class WhatIfReport(Struct, frozen=True, kw_only=True):
     settings: list[str]
     runs: list[WhatIfRunOutcome]
     cost_usd: float  # as it was
+    billed_usd: float | None  # of that cost
+    estimated_usd: float | None
     held_usd: float
+    held_billed_usd: float | None
+    held_estimated_usd: float | None
     unknowns: tuple[str, ...] = UNKNOWNS
 
 
@@ -63,13 +68,18 @@ def what_if(fleet: OpenInstance, since: datetime, until: datetime, changes: Sequ
         simulation.look(min(moment, until))
         moment += step
     runs = sorted((*simulation.judged.values(), *simulation.let_through.values()), key=lambda each: each.time)
+    total, held = total_cost(runs), total_cost([run for run in runs if run.change == "held"])
     return WhatIfReport(
         since=since,
         until=until,
         settings=list(changes),
         runs=runs,
-        cost_usd=sum(run.cost_usd or 0 for run in runs),
-        held_usd=sum(run.cost_usd or 0 for run in runs if run.change == "held"),
+        cost_usd=total["cost_usd"] or 0,
+        billed_usd=total["billed_usd"],
+        estimated_usd=total["estimated_usd"],
+        held_usd=held["cost_usd"] or 0,
+        held_billed_usd=held["billed_usd"],
+        held_estimated_usd=held["estimated_usd"],
     )
 
 
