@@ -1,5 +1,6 @@
 """What a search can find: the document that an event makes, and the text in which it is looked for."""
 
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -38,9 +39,16 @@ class SearchDocument(Struct, gc=False):
 
     def content(self, log: EventLog) -> str | None:
         """Return its text, or None if all of that is erased."""
-        bodies = [body for body in log.bodies([text for text in self.texts if text]) if body is not None]
+        return next(contents_of(log, [self]))
+
+
+def contents_of(log: EventLog, documents: Sequence[SearchDocument]) -> Iterator[str | None]:
+    """Yield the content of each document, from one read of the log."""
+    read = iter(log.bodies([text for document in documents for text in document.texts if text]))
+    for document in documents:
+        bodies = [body for text in document.texts if text and (body := next(read)) is not None]
         whole = b"\n".join(bodies).decode(errors="replace") if bodies else None
-        return f"{self.tool} {subject_of(parse_arguments(whole))}" if self.tool and whole else whole
+        yield f"{document.tool} {subject_of(parse_arguments(whole))}" if document.tool and whole else whole
 
 
 def role_of(message: Message) -> str:

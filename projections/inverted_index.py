@@ -43,9 +43,9 @@ class InvertedIndex(Struct, frozen=True):
         db.insert("incoming", rows)
         db.execute(f"""
             insert into {fresh}
-            select term, seq, length, count(*), list(position)
+            select term, seq, length, len(list(position)), list(position)
             from (
-                select seq, length, unnest(string_split(terms, ' ')) as term, unnest(range(length)) as position
+                select seq, length, unnest(string_split(terms, ' ')) as term, unnest(range(length))::int as position
                 from incoming
             )
             group by term, seq, length;

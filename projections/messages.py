@@ -1,6 +1,6 @@
 """The view of messages, and of all else that a search finds. It holds terms and references, and the log the texts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import EventLog
 from fleetlog.events.messages import MessageImported, MessagePosted
-from fleetlog.projections.documents import Message, SearchDocument, document_of, role_of
+from fleetlog.projections.documents import Message, SearchDocument, contents_of, document_of, role_of
 from fleetlog.projections.inverted_index import InvertedIndex
 from fleetlog.projections.terms import terms
 from fleetlog.projections.transcripts import forgotten_in
@@ -32,24 +32,20 @@ COLUMNS = "seq, time, agent, role, conversation, text"
 
 
 def _update(db: ViewDatabase, log: EventLog, records: Sequence[Record]) -> None:
-    rows, erased, incoming = list[dict[str, object]](), list[dict[str, object]](), []
-    size = 0
-    for record in records:
-        if not (document := document_of(log, record.event)):
-            continue
-        if (content := document.content(log)) is None:
-            erased += [_row(record, document, 0)] if document.kind == "message" else []
-            continue
-        found = terms(content)
-        rows.append(_row(record, document, len(found)))
-        incoming.append((record.seq, found))
-        size += len(content)
-        if size > _TEXT_BYTES_AT_ONCE:
-            INDEX.post(db, incoming)
-            incoming, size = [], 0
+    rows, erased = list[dict[str, object]](), list[dict[str, object]]()
+    for batch in _batches(log, records):
+        incoming = []
+        contents = contents_of(log, [document for _, document in batch])
+        for (record, document), content in zip(batch, contents, strict=True):
+            if content is not None:
+                found = terms(content)
+                rows.append(_row(record, document, len(found)))
+                incoming.append((record.seq, found))
+            elif document.kind == "message":
+                erased.append(_row(record, document, 0))
+        INDEX.post(db, incoming)
     db.insert("documents", rows)
     db.insert("erased_messages", erased)
-    INDEX.post(db, incoming)
     if gone := erased_rows(records):
         has_one = """seq in (
             select seq from (select seq, unnest(text_rows) as text_row from documents)
@@ -61,9 +57,23 @@ def _update(db: ViewDatabase, log: EventLog, records: Sequence[Record]) -> None:
         INDEX.forget(db, "subject in (select unnest($streams)) and seq < $before", forgotten)
 
 
+def _batches(log: EventLog, records: Sequence[Record]) -> Iterator[list[tuple[Record, SearchDocument]]]:
+    """Yield the records that have a document, each with it, in batches whose texts fit in memory."""
+    batch, size = [], 0
+    for record in records:
+        if document := document_of(log, record.event):
+            batch.append((record, document))
+            size += sum(text.size for text in document.texts if text)
+            if size > _TEXT_BYTES_AT_ONCE:
+                yield batch
+                batch, size = [], 0
+    if batch:
+        yield batch
+
+
 def _row(record: Record, document: SearchDocument, length: int) -> dict[str, object]:
     event = record.event
-    is_message = isinstance(event, Message)
+    message = event if isinstance(event, Message) else None
     return {
         "seq": record.seq,
         "time": getattr(event, "occurred_at", None) or record.time,
@@ -75,9 +85,9 @@ def _row(record: Record, document: SearchDocument, length: int) -> dict[str, obj
         "replaces": document.replaces,
         "text_rows": [text.id for text in document.texts if text],
         "length": length,
-        "role": role_of(event) if isinstance(event, Message) else None,
-        "conversation": getattr(event, "conversation", None) if is_message else None,
-        "text": event.text.ref if isinstance(event, Message) else None,
+        "role": role_of(message) if message else None,
+        "conversation": getattr(message, "conversation", None),
+        "text": message.text.ref if message else None,
         "imported": isinstance(event, MessageImported),
         "posted": isinstance(event, MessagePosted),
     }

@@ -22,6 +22,7 @@ _TERM = (
     f"|(?:[^\\W_{_SINGLE}{_JAMO}]+|[{_ACCENTS}{_INDIC}])++"
 )
 _ASCII_TERM = re.compile(r"[a-z0-9]+")
+_ASCII_FOLDED = re.sub(rb"[^a-z0-9]", b" ", bytes(range(256)).lower())
 _ACCENT = re.compile(f"[{_ACCENTS} ]")
 _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "œ": "oe", "æ": "ae", "þ": "th"})
 
@@ -29,7 +30,9 @@ _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i",
 def terms(text: str) -> list[str]:
     """Split a text into its search terms."""
     if text.isascii():
-        return [term[:MAX_TERM_LENGTH] for term in _ASCII_TERM.findall(text.lower())]
+        found = text.encode().translate(_ASCII_FOLDED).decode().split()  # several times faster than the pattern
+        is_short = max(map(len, found), default=0) <= MAX_TERM_LENGTH
+        return found if is_short else [term[:MAX_TERM_LENGTH] for term in found]
     return [term for term in map(_fold, re.findall(_TERM, text)) if term]
 
 

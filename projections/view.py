@@ -47,10 +47,12 @@ class ViewDatabase:
         if table not in self._shapes:
             columns = self.connection.execute(f"describe {table}").fetchall()
             self._shapes[table] = msgspec.json.encode([{name: kind for name, kind, *_ in columns}]).decode()
-        self.connection.execute(
-            f"insert into {table} select unnest(from_json_strict(?, '{self._shapes[table]}'), max_depth := 2)",
-            [msgspec.json.encode(rows).decode()],
-        )
+        # Without the subquery, the planner would parse the document as a constant, which takes three times as long.
+        sql = f"""
+            insert into {table} select unnest(from_json_strict(document, '{self._shapes[table]}'), max_depth := 2)
+            from (select ? as document)
+        """
+        self.connection.execute(sql, [msgspec.json.encode(rows).decode()])
 
 
 class ViewDefinition(Struct, frozen=True):

@@ -229,7 +229,7 @@ class SqliteEventLog:
 
     def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
         with self.database.reading():
-            return [self._texts.body(text) for text in texts]
+            return self._texts.bodies(texts)
 
     def rows(self) -> Iterator[Row]:
         """Yield every event as it is stored."""

@@ -2,6 +2,7 @@
 
 import os
 from base64 import urlsafe_b64encode
+from collections.abc import Sequence
 from hashlib import sha256
 
 import apsw
@@ -47,11 +48,22 @@ class TextStore:
         self.index.add(lookup, row)
         return row
 
-    def body(self, text: Text) -> bytes | None:
+    def _body(self, text: Text) -> bytes | None:
         if text.body is not None:
             return text.body
         body: bytes | None = self._db.execute("select cast(body as blob) from texts where id = ?", (text.id,)).get
         return body
+
+    def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
+        """Return each text's bytes, or None for one that is erased."""
+        rows = [text.id for text in texts if text.body is None]
+        if len(rows) < 2:
+            return [self._body(text) for text in texts]
+        # One statement for all, since each takes and releases the file's lock.
+        sql = "select id, cast(body as blob) from texts where id in (select value from json_each(?))"
+        stored: dict[int, bytes] = dict(self._db.execute(sql, (str(rows),)))
+        found = map(stored.get, rows)
+        return [next(found) if text.body is None else text.body for text in texts]
 
     def erase(self, row: int) -> None:
         # SQLite would reuse the highest id, so an empty row goes above it. AUTOINCREMENT would slow every append.

@@ -13,6 +13,7 @@ from fleetlog.projections import inverted_index
 from fleetlog.projections.phrases import highlights, parse
 from fleetlog.projections.search import SearchQuery
 from fleetlog.projections.store import ViewStore
+from fleetlog.projections.terms import terms, terms_with_spans
 from tests.support.given import message
 
 TEXTS = [
@@ -136,3 +137,9 @@ def test_postings_of_every_age_are_searched_alike_and_an_erased_text_in_none(log
 def test_highlights_point_into_the_text_as_it_was_written():
     spans = highlights(parse("ops-42 deploy* 部署 NOT api"), TEXTS[0])
     assert [TEXTS[0][start:end] for start, end in spans] == ["OPS-42", "déployé", "部署"]
+
+
+@given(st.text(st.characters(max_codepoint=127)), st.integers(0, 70))
+def test_an_ascii_text_has_the_terms_that_are_highlighted_in_it(text, length):
+    text += "X" * length
+    assert terms(text) == [term for term, *_ in terms_with_spans(text)]

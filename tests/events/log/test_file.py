@@ -12,6 +12,7 @@ from fleetlog.events.event import UnreadableEvent
 from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, read_string, scan
 from fleetlog.events.log.verify import verify
+from fleetlog.events.text import Text
 from tests.support.given import MINUTE, NOON, message
 
 
@@ -108,6 +109,12 @@ def test_equal_texts_are_stored_once_across_batches_writers_refusals_and_erasure
     assert dict(log.all_texts()) == {text.id: said.encode() for said, text in stored.items()}
     assert sql(log, "select count(*) from text_index where id not in (select id from texts)") == 0
     assert verify(log).fault is None
+
+
+def test_texts_that_are_read_together_keep_their_order_with_none_for_an_erased_one(log):
+    one, two, three = (record.event.text for record in append(log, message("one"), message("two"), message("three")))
+    append(log, TextErased(row=two.id))
+    assert log.bodies([three, Text.of("new"), two, one, three]) == [b"three", b"new", None, b"one", b"three"]
 
 
 def test_erasure_leaves_no_byte_and_a_sound_chain(log, tmp_path):
