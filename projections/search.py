@@ -143,13 +143,11 @@ def ranked_search(
         f"select (count(*), greatest(avg(length), 1), (select count(*) {scoped})) from {index.documents}",
         {name: value for name, value in values.items() if name != "limit"},
     )
-    # Join against the smaller set: the documents in scope, or those out of it, if there are any.
-    if in_scope == size:
-        scope_join, values = "", {"limit": values["limit"]}
-    elif in_scope < size / 2:
-        scope_join = f"semi join (select seq {scoped}) using (seq)"
+    # Join against the smaller set: the documents in scope, or those out of it.
+    if in_scope < size / 2:
+        scope_join = f"semi join (select seq {scoped})"
     else:
-        scope_join = f"anti join (select seq from {index.documents} where ({scope}) is not true) using (seq)"
+        scope_join = f"anti join (select seq from {index.documents} where ({scope}) is not true)"
     values = {**values, "offset": offset or 0}
     total = "" if offset is None else ", count(*) over () as total"
     numbers = {phrase: number for number, phrase in enumerate(dict(phrases(node)))}
@@ -158,7 +156,7 @@ def ranked_search(
     ]
     sql = f"""
         with {", ".join(found)}, best as (
-            select seq, score{total} from ({_hits(node, numbers, index, size, mean_length)}) {scope_join}
+            select seq, score{total} from ({_hits(node, numbers, index, size, mean_length)}) {scope_join} using (seq)
             order by score desc, seq desc limit $limit offset $offset
         )
         select {columns}, round(score, 9) as score from best join {index.documents} using (seq)
