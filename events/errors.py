@@ -15,7 +15,10 @@ class NotFound(Refused):
 
 
 class StorageError(Refused):
-    """A failed read or write of the disk. Nothing was stored, and the same call may succeed later."""
+    """A failed read or write of the disk. The same call may succeed later.
+
+    A failed append is not in the log, unless its sync failed and a crash followed: then it may be there, whole.
+    """
 
 
 class LogDamaged(Refused):

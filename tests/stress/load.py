@@ -40,7 +40,8 @@ class Load:
 
     def __init__(self, fleetlog):
         self.fleetlog = fleetlog
-        self.accepted, self.tasks = {}, []
+        self.accepted = {}
+        self.tasks = {}  # the id of each title, or None if adding it failed
         self.refusals = 0
         self._numbers = count()
         self._enough = Event()
@@ -84,8 +85,8 @@ class Load:
                         options, text = SendOptions(agent=agent, conversation=f"c{number % 2}"), f"message {number}"
                         self.accepted[send_message(caller, options, text)] = text
                     if number % 4 == 0 and sum(not task.rest_until for task in board.tasks.values()) < _BACKLOG:
-                        draft = TaskDraft(title=f"Task {number}", files=(f"file{number % 5}",))
-                        self.tasks.append(add_task(caller, draft))
+                        self.tasks[title := f"Task {number}"] = None
+                        self.tasks[title] = add_task(caller, TaskDraft(title=title, files=(f"file{number % 5}",)))
                 except StorageError:
                     self.refusals += 1
 
@@ -122,8 +123,8 @@ class Load:
                 error.add_note(self.fleetlog("task", "list", exit=None).stdout)
                 raise
 
-    def check(self):
-        """Once all work has ended. Returns what there was."""
+    def check(self, syncs_failed=False):
+        """Once all work has ended. Returns what there was. An append whose sync failed may have reached the disk."""
         fleetlog = self.fleetlog
         with fleetlog.caller() as caller:
 
@@ -142,11 +143,15 @@ class Load:
 
             asked = {r.seq: read_string(caller.log, r.event.text) for r in all_of if r.event.type == "message.received"}
             replies = {reply.reply_to: read_string(caller.log, reply.text) for reply in events("message.replied")}
+            added = [(read_string(caller.log, each.spec.title), each.task) for each in events("task.added")]
+        in_doubt = {title for title, task in self.tasks.items() if syncs_failed and not task}
+        accepted_tasks = [(title, task) for title, task in self.tasks.items() if task]
+        assert [(title, task) for title, task in added if title not in in_doubt] == accepted_tasks
         assert self.accepted.items() <= asked.items()
         assert len(set(asked.values())) == len(asked)
         assert Counter(each.reply_to for each in events("message.replied", "message.failed")) == dict.fromkeys(asked, 1)
         assert replies == {seq: f"answer to {asked[seq]}" for seq in replies}
-        assert Counter(each.task for each in events("task.completed")) == dict.fromkeys(self.tasks, 1)
+        assert Counter(each.task for each in events("task.completed")) == {task: 1 for _, task in added}
         ends = events("run.finished")
         assert Counter(end.run for end in ends) == {start.run: 1 for start in events("run.started")}
         assert events("event.set_aside") == []
@@ -156,7 +161,7 @@ class Load:
         fleetlog("down")
         assert fleet_processes(fleetlog) == []
         outcomes = ", ".join(f"{n:,} {outcome}" for outcome, n in Counter(end.outcome for end in ends).most_common())
-        return f"{len(asked):,} messages ({len(replies):,} answered), {len(self.tasks):,} tasks; runs: {outcomes}"
+        return f"{len(asked):,} messages ({len(replies):,} answered), {len(added):,} tasks; runs: {outcomes}"
 
     def _strays(self):
         """What a run left, and actors that the fleet no longer knows."""

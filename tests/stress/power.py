@@ -42,7 +42,7 @@ def test_power_cuts_under_load_lose_nothing(tmp_path):
             checks = fleetlog.json("doctor", exit=None)["checks"]
             assert [each for each in checks if each["check"] in ("chain", "views") and not each["ok"]] == []
         fleetlog("up", "--detach")
-        print(f"\n{cuts} cuts, of which {torn} dropped writes.\n{load.check()}.")
+        print(f"\n{cuts} cuts, of which {torn} dropped writes.\n{load.check(syncs_failed=True)}.")
 
 
 def kill_all(processes):
