@@ -3,7 +3,7 @@
 /** @import { Icon } from "./parts/icons.js" */
 import { hasAnyNews, latestChat, loadSessions, sessionList } from "./chat/sessions.js";
 import { coalesced, get, signOut } from "./lib/api.js";
-import { h, redraw } from "./lib/dom.js";
+import { focusOnceDrawn, h, redraw } from "./lib/dom.js";
 import { dropDrafts } from "./lib/drafts.js";
 import { go, link, visit } from "./lib/router.js";
 import { action, toast } from "./parts/actions.js";
@@ -49,8 +49,7 @@ const focus = (selector) =>
 /** @param {boolean} isOpen */
 function openDrawer(isOpen) {
   isDrawerOpen = isOpen;
-  redraw();
-  setTimeout(() => focus(isOpen ? "aside button" : "header > .round"));
+  focusOnceDrawn(isOpen ? "aside button" : "header > .round", { preventScroll: true });
 }
 
 function switchTheme() {

@@ -282,7 +282,10 @@ def test_a_change_is_commented_on_revised_accepted_and_undone_and_another_is_dis
         expect(page.locator(".added .token-number")).to_have_text("1000")
         press(page.locator(".file").last, "Line 2")
         page.keyboard.type("A percent is a hundredth.")
-        press(page.locator(".file").first, "Line 1")
+        first_line = page.locator(".file").first.get_by_role("button", name="Line 1")
+        # No key that follows the click can come before the comment has the focus.
+        focused = "async (button) => { await button.click(); return document.activeElement.ariaLabel; }"
+        assert first_line.evaluate(focused) == "Comment on a.md, line 1"
         page.keyboard.type("Say why.")
         assert flaws(page) == []
         yield

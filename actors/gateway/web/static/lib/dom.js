@@ -54,6 +54,15 @@ export function redraw() {
 }
 
 /**
+ * Draw, and then focus an element before the next key is handled. A timer would let that key come first.
+ * @param {string} selector @param {FocusOptions} [options]
+ */
+export function focusOnceDrawn(selector, options) {
+  redraw();
+  queueMicrotask(() => /** @type {HTMLElement | null} */ (document.querySelector(selector))?.focus(options));
+}
+
+/**
  * Yield each child with a key that says where it stands, so that a sibling that comes or goes does not displace it.
  * @param {Children} children @returns {Generator<[string, Described | string]>}
  */

@@ -3,7 +3,7 @@
 /** @import { ChangeFiles, DiffFile, DiffLine } from "../../routes.js" */
 /** @import { Draft } from "../lib/drafts.js" */
 import { get } from "../lib/api.js";
-import { h, once } from "../lib/dom.js";
+import { focusOnceDrawn, h, once } from "../lib/dom.js";
 import { plural, whole } from "../lib/format.js";
 import { iconButton } from "../parts/icons.js";
 
@@ -70,7 +70,7 @@ function fileView(id, commit, file, number, draft) {
       [place]: { path, line: after ?? before ?? 0, side: after ? "new" : "old", quote, text: "" },
       ...comments,
     });
-    setTimeout(() => /** @type {HTMLElement | null} */ (document.querySelector(`[data-place="${place}"]`))?.focus());
+    focusOnceDrawn(`[data-place="${place}"]`);
   }
 
   async function showMore() {
